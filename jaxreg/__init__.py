@@ -1,0 +1,1 @@
+from jaxreg.arrays.ols import ols

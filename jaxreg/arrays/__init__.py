@@ -1,0 +1,1 @@
+"""The estimators on arrays: each checks its arguments and calls the engine."""

@@ -1,0 +1,134 @@
+"""Arguments as operands of the engine, or an error that names the one at fault."""
+
+import difflib
+import numbers
+import warnings
+from collections.abc import Collection
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+
+from jaxreg.batch.operands import Operand
+from jaxreg.kernels.results.fit import Fit
+from jaxreg.kernels.status import Status
+
+MAX_COLUMNS = 2_000
+FitT = TypeVar("FitT", bound=Fit)
+
+
+class FitWarning(UserWarning):
+    """Some members of a call are not `ok`. Their `status` says why."""
+
+
+def float_dtype(dtype: Any) -> np.dtype:
+    try:
+        found = np.dtype(np.float64 if dtype is None else dtype)
+    except TypeError:
+        found = np.dtype(object)
+    if found not in (np.float32, np.float64):
+        raise ValueError(f"dtype must be float64 or float32; got {dtype!r}")
+    return found
+
+
+def as_array(name: str, value: Any) -> Any:
+    """`value` as a NumPy or JAX array, without a copy where it already is one."""
+    if isinstance(value, jax.Array):
+        return value
+    if np.ma.isMaskedArray(value):
+        return value.astype(float if value.dtype.kind in "biuf" else object).filled(np.nan)
+    try:
+        return np.asarray(value)
+    except jax.errors.TracerArrayConversionError:
+        return jax.numpy.asarray(value)
+    except ValueError:
+        raise ValueError(
+            f"{name} is not a rectangular array; pad datasets of different lengths with NaN rows"
+        ) from None
+
+
+def _numbers(name: str, value: Any) -> Any:
+    if value is None:
+        raise TypeError(f"{name} must be an array of numbers; got None")
+    array = as_array(name, value)
+    if array.dtype == object:
+        try:
+            return array.astype(float)
+        except (TypeError, ValueError) as error:
+            raise TypeError(f"{name} must hold real numbers, with NaN for missing ones: {error}") from None
+    if array.dtype.kind not in "biuf" and not jax.dtypes.issubdtype(array.dtype, np.floating):
+        raise TypeError(f"{name} must hold real numbers; got dtype {array.dtype}")
+    return array
+
+
+def matrix(name: str, value: Any, dtype: np.dtype, rows: int | None = None) -> Operand:
+    array = _numbers(name, value)
+    if array.ndim < 2:
+        raise ValueError(
+            f"{name} must have shape (..., rows, columns); got {array.shape}. "
+            f"For one column, pass {name}[:, None]"
+        )
+    if rows is not None and array.shape[-2] != rows:
+        raise ValueError(f"{name} must have {rows} rows, as X has; got shape {array.shape}")
+    if 0 in array.shape[-2:]:
+        raise ValueError(f"{name} must have at least one row and one column; got {array.shape}")
+    if array.shape[-1] > MAX_COLUMNS:
+        raise ValueError(f"{name} has {array.shape[-1]:,} columns; the limit is {MAX_COLUMNS:,}")
+    return Operand(name, array, 2, dtype)
+
+
+def check_rows(name: str, array: Any, rows: int) -> None:
+    if array.ndim == 0 or array.shape[-1] != rows:
+        raise ValueError(
+            f"{name} must have shape (..., {rows}), one value for each row of X; got {array.shape}"
+        )
+
+
+def vector(name: str, value: Any, dtype: np.dtype, rows: int) -> Operand:
+    array = _numbers(name, value)
+    check_rows(name, array, rows)
+    return Operand(name, array, 1, dtype)
+
+
+def optional_vector(name: str, value: Any, dtype: np.dtype, rows: int) -> Operand | None:
+    return None if value is None else vector(name, value, dtype, rows)
+
+
+def choice(name: str, value: Any, options: Collection[str]) -> str:
+    if isinstance(value, str) and value in options:
+        return value
+    spellings = {option.lower(): option for option in options}
+    close = difflib.get_close_matches(str(value).lower(), spellings, n=1)
+    hint = f" Did you mean {spellings[close[0]]!r}?" if close else ""
+    raise ValueError(f"{name} must be one of {', '.join(options)}; got {value!r}.{hint}")
+
+
+def count(name: str, value: Any, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
+        raise ValueError(f"{name} must be an integer of at least {least}; got {value!r}")
+    return int(value)
+
+
+def switch(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False; got {value!r}")
+    return bool(value)
+
+
+def tolerance(value: Any, dtype: np.dtype) -> float:
+    if value is None:
+        return 1e-8 if dtype == np.float64 else 1e-4
+    if not isinstance(value, numbers.Real) or not 0 < float(value) < 1:
+        raise ValueError(f"tol must be a number between 0 and 1; got {value!r}")
+    return float(value)
+
+
+def warn_of_failures(fit: FitT) -> FitT:
+    """One warning for the call, with the counts by reason. Nothing can be known under a trace."""
+    if isinstance(fit.status, jax.core.Tracer) or not (failures := fit.failures()):
+        return fit
+    failed = np.count_nonzero(~np.asarray(fit.ok))
+    lines = [f"{reason}: {n:,}. {Status[reason].advice}" for reason, n in failures.items()]
+    summary = f"{failed:,} of {fit.status.size:,} fits are not ok (see fit.status)."
+    warnings.warn("\n  ".join([summary, *lines]), FitWarning, stacklevel=3)
+    return fit

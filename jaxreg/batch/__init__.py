@@ -1,0 +1,1 @@
+"""The engine that lifts a kernel of one dataset over many."""

@@ -1,0 +1,79 @@
+"""How work is cut up on each kind of device.
+
+A tile is the members that one vmapped call handles together; a chunk is the tiles that one
+dispatch handles in turn. Neither depends on the size of the batch on a CPU, so a new batch size
+compiles nothing. On an accelerator they grow in a few fixed steps.
+"""
+
+import dataclasses
+import functools
+import os
+from typing import Any
+
+import jax
+
+
+@dataclasses.dataclass(frozen=True)
+class Policy:
+    tile_bytes: int
+    chunk_bytes: int
+    most_in_tile: int
+    workers: int
+    host_memory: bool
+    """Whether the device reads NumPy's memory in place."""
+
+    def tile(self, footprint: int, members: int, chunk_size: int | None) -> int:
+        """Members in a tile, given the bytes that one of them works on."""
+        fitting = min(self.most_in_tile, max(1, self.tile_bytes // max(footprint, 1)))
+        tile = 1 << (fitting.bit_length() - 1)
+        if not self.host_memory:
+            while tile >= max(8 * members, 2048):
+                tile //= 8
+        return min(tile, chunk_size or tile)
+
+    def tiles_per_chunk(self, tile: int, member_bytes: int, chunk_size: int | None) -> int:
+        if not self.host_memory:
+            return 1
+        members = chunk_size or min(self.chunk_bytes // max(member_bytes, 1), 256 * tile)
+        return max(1, min(members, 16 * self.chunk_bytes // max(member_bytes, 1)) // tile)
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def policy_for(device: Any) -> Policy:
+    if device.platform == "cpu":
+        # A tile and its intermediates stay in the second-level cache.
+        return Policy(int(os.environ.get("TB",1 << 18)), int(os.environ.get("CB",1 << 22)), 1024, _cores(), host_memory=True)
+    # A tile fills the device, yet stays far below the 2**29 elements at which batched GPU routines
+    # have gone wrong. A second worker copies one chunk while the other computes.
+    return Policy(1 << 28, 1 << 28, 1 << 20, 2, host_memory=False)
+
+
+@functools.cache
+def _accepted(option: str) -> bool:
+    try:
+        jax.jit(lambda x: x, compiler_options={option: False}).lower(0).compile()
+    except jax.errors.JaxRuntimeError:
+        return False
+    return True
+
+
+def compiler_options(device: Any, reorder_sums: bool) -> dict[str, Any]:
+    """XLA options under which sums over rows use vector instructions (three times quicker).
+
+    XLA's older CPU emitters reorder the additions in a reduction and nothing else, and compile
+    in half the time. Where they are gone, reordering can only be allowed for a whole program, so
+    it is left to kernels that check their own accuracy. NaN, infinity, division and the
+    elementary functions keep their exact meaning either way.
+    """
+    if device.platform != "cpu":
+        return {}
+    if _accepted("xla_cpu_use_fusion_emitters"):
+        return {"xla_cpu_use_fusion_emitters": False, "xla_cpu_enable_fast_min_max": False}
+    if not reorder_sums:
+        return {}
+    exact = ("nans", "infs", "division", "functions")
+    honoured = {f"xla_cpu_fast_math_honor_{what}": True for what in exact}
+    return {"xla_cpu_enable_fast_math": True, "xla_cpu_enable_fast_min_max": False, **honoured}

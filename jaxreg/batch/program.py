@@ -1,0 +1,140 @@
+"""A kernel compiled for chunks of one shape."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.custom_batching import custom_vmap
+
+from jaxreg.batch.operands import Signature
+from jaxreg.batch.plan import Policy, compiler_options
+
+# Compiled programs kept, most recently used first.
+CACHED_PROGRAMS = 256
+
+
+@dataclasses.dataclass(frozen=True)
+class Kernel:
+    """A function of one dataset with its static options. Equal kernels share compiled code."""
+
+    function: Callable[..., Any]
+    options: tuple[tuple[str, Hashable], ...] = ()
+    reorder_sums: bool = False
+    """Whether the compiler may reassociate arithmetic; see `compiler_options`."""
+
+    @classmethod
+    def of(cls, function: Callable[..., Any], **options: Hashable) -> Self:
+        return cls(function, tuple(options.items()))
+
+    def __call__(self, *data: Any, **options: Any) -> Any:
+        return self.function(*data, **dict(self.options), **options)
+
+
+class Program(NamedTuple):
+    run: Callable[..., list[jax.Array]]
+    """Takes one buffer for each operand and a vector of their offsets, then the count of tiles."""
+    structure: Any
+    outputs: list[Signature]
+    """An output is shared if it depends on shared operands alone; it is then returned once."""
+    tile: int
+    capacity: int
+
+
+def _compile(
+    function: Callable[..., Any], kernel: Kernel, device: Any, *shapes: tuple[Any, Any]
+) -> Callable[..., Any]:
+    sharding = jax.sharding.SingleDeviceSharding(device)
+    specs = [jax.ShapeDtypeStruct(shape, dtype, sharding=sharding) for shape, dtype in shapes]
+    options = compiler_options(device, kernel.reorder_sums)
+    return jax.jit(function, compiler_options=options).lower(*specs).compile()
+
+
+@functools.lru_cache(CACHED_PROGRAMS)
+def single_program(
+    kernel: Kernel, arguments: Any, signatures: tuple[Signature, ...], device: Any
+) -> Callable[..., Any]:
+    """`kernel` compiled for one dataset."""
+    shapes = [(signature.core_shape, signature.dtype) for signature in signatures]
+    return _compile(lambda *leaves: kernel(*arguments.unflatten(leaves)), kernel, device, *shapes)
+
+
+@functools.lru_cache(CACHED_PROGRAMS)
+def chunk_program(
+    kernel: Kernel,
+    arguments: Any,
+    signatures: tuple[Signature, ...],
+    device: Any,
+    policy: Policy,
+    tile: int,
+    chunk_size: int | None,
+) -> Program:
+    varying: list[bool] = []
+
+    @custom_vmap
+    def observe(leaves: list[jax.Array]) -> list[jax.Array]:
+        return leaves
+
+    @observe.def_vmap
+    def _(size: int, batched: Sequence[list[bool]], leaves: list[jax.Array]) -> tuple[Any, Any]:
+        varying[:] = batched[0]
+        return leaves, batched[0]
+
+    def member(*leaves: jax.Array) -> Any:
+        outputs, structure = jax.tree.flatten(kernel(*arguments.unflatten(leaves)))
+        return structure.unflatten(observe([jnp.asarray(output) for output in outputs]))
+
+    fit_tile = jax.jit(jax.vmap(member, [None if s.shared else 0 for s in signatures]))
+    sharding = jax.sharding.SingleDeviceSharding(device)
+    tile_shapes = [s.core_shape if s.shared else (tile, *s.core_shape) for s in signatures]
+    specs = [
+        jax.ShapeDtypeStruct(shape, s.dtype, sharding=sharding)
+        for shape, s in zip(tile_shapes, signatures, strict=True)
+    ]
+    shapes, structure = jax.tree.flatten(fit_tile.eval_shape(*specs))
+    outputs = [
+        Signature(shape.shape[1:], np.dtype(shape.dtype), not own)
+        for shape, own in zip(shapes, varying or [False] * len(shapes), strict=True)
+    ]
+    member_bytes = sum(s.nbytes for s in (*signatures, *outputs) if not s.shared)
+    capacity = tile * policy.tiles_per_chunk(tile, member_bytes, chunk_size)
+
+    def fit_chunk(*inputs: jax.Array) -> list[jax.Array]:
+        *buffers, control = inputs
+
+        def read(which: int, index: jax.Array | int) -> jax.Array:
+            if signatures[which].shared:
+                return buffers[which]
+            size = math.prod(tile_shapes[which])
+            start = (control[which] + index * size,)
+            block = lax.dynamic_slice(buffers[which], start, (size,), allow_negative_indices=False)
+            return block.reshape(tile_shapes[which])
+
+        def step(index: jax.Array | int, results: list[jax.Array]) -> list[jax.Array]:
+            fitted = jax.tree.leaves(fit_tile(*(read(k, index) for k in range(len(buffers)))))
+            return [
+                new[0]
+                if output.shared
+                else lax.dynamic_update_slice_in_dim(
+                    old, new, index * tile, 0, allow_negative_indices=False
+                )
+                for output, old, new in zip(outputs, results, fitted, strict=True)
+            ]
+
+        empty = [
+            jnp.zeros(s.core_shape if s.shared else (capacity, *s.core_shape), s.dtype)
+            for s in outputs
+        ]
+        return step(0, empty) if capacity == tile else lax.fori_loop(0, control[-1], step, empty)
+
+    buffer_shapes = [
+        (s.core_shape if s.shared else (s.window_size(capacity, policy.host_memory),), s.dtype)
+        for s in signatures
+    ]
+    run = _compile(fit_chunk, kernel, device, *buffer_shapes, ((len(signatures) + 1,), np.int64))
+    return Program(run, structure, outputs, tile, capacity)

@@ -1,0 +1,144 @@
+"""The chunk runner: a kernel over concrete arrays, on all cores, in bounded memory."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxreg.batch.operands import Selection
+from jaxreg.batch.plan import Policy
+from jaxreg.batch.program import Kernel, chunk_program, single_program
+from jaxreg.batch.store import DeviceStore, HostStore
+
+
+@dataclasses.dataclass(frozen=True)
+class Placement:
+    """Where a call runs and how it is cut up."""
+
+    device: Any
+    policy: Policy
+    chunk_size: int | None
+    resident: bool
+    """Whether results stay on the device."""
+
+
+def _in_parallel(work: Callable[[Any], None], items: Sequence[Any], workers: int) -> None:
+    if min(len(items), workers) <= 1:
+        for item in items:
+            work(item)
+        return
+    queue = iter(items)
+
+    def drain() -> None:
+        try:
+            with jax.enable_x64(True):
+                for item in queue:
+                    work(item)
+        finally:
+            # After an error or Ctrl-C, the other threads find nothing left and stop too.
+            for _ in queue:
+                pass
+
+    helpers = min(len(items), workers) - 1
+    with ThreadPoolExecutor(helpers, "jaxreg") as pool:
+        running = [pool.submit(drain) for _ in range(helpers)]
+        drain()
+        for helper in running:
+            helper.result()
+
+
+class Run:
+    """The results of one batched call. Later passes overwrite chosen members.
+
+    The caller holds `jax.enable_x64` while it uses one.
+    """
+
+    def __init__(self, batch_shape: tuple[int, ...], placement: Placement) -> None:
+        self.batch_shape = batch_shape
+        self.size = math.prod(batch_shape)
+        self.placement = placement
+        self.structure: Any = None
+        self.stores: list[HostStore | DeviceStore] = []
+        self.single: list[Any] | None = None
+
+    def apply(
+        self,
+        kernel: Kernel,
+        arguments: Sequence[Any],
+        members: np.ndarray | None = None,
+        footprint: int | None = None,
+    ) -> None:
+        """Run `kernel` on `arguments`, a pytree of operands, for all members or the given ones.
+
+        `footprint` is the bytes that one member works on; by default, all of its arguments.
+        """
+        operands, tree = jax.tree.flatten(tuple(arguments))
+        signatures = tuple(operand.signature for operand in operands)
+        device, policy, chunk_size = (
+            self.placement.device,
+            self.placement.policy,
+            self.placement.chunk_size,
+        )
+        shared = [
+            jax.device_put(operand.shared_value(), device) if signature.shared else None
+            for operand, signature in zip(operands, signatures, strict=True)
+        ]
+        if all(signature.shared for signature in signatures):
+            result = single_program(kernel, tree, signatures, device)(*shared)
+            self.single, self.structure = jax.tree.flatten(result)
+            return
+
+        selection = range(self.size) if members is None else members
+        footprint = footprint or sum(signature.nbytes for signature in signatures)
+        tile = policy.tile(footprint, len(selection), chunk_size)
+        program = chunk_program(kernel, tree, signatures, device, policy, tile, chunk_size)
+        if members is None:
+            kind = DeviceStore if self.placement.resident else HostStore
+            self.stores = [kind(self.size, output) for output in program.outputs]
+            self.structure = program.structure
+        else:
+            for store in self.stores:
+                store.make_writable()
+        sizes = [s.window_size(program.capacity, policy.host_memory) for s in signatures]
+
+        def run_chunk(chunk: Selection) -> None:
+            buffers, offsets = zip(
+                *(
+                    operand.window(self.batch_shape, chunk, tile, size) if value is None else (value, 0)
+                    for operand, value, size in zip(operands, shared, sizes, strict=True)
+                ),
+                strict=True,
+            )
+            control = np.array([*offsets, -(-len(chunk) // tile)], np.int64)
+            results = program.run(*buffers, control)
+            for store, output, values in zip(self.stores, program.outputs, results, strict=True):
+                store.put(chunk, values, output.shared)
+
+        # Equal chunks, as many as a multiple of the workers, so that all finish together.
+        tiles = -(-len(selection) // tile)
+        rounds = -(-tiles // (program.capacity // tile * policy.workers))
+        span = tile * max(1, -(-tiles // max(1, rounds * policy.workers)))
+        chunks = [selection[start : start + span] for start in range(0, len(selection), span)]
+        _in_parallel(run_chunk, chunks, policy.workers)
+
+    def _leaf(self, index: int) -> Any:
+        if self.single is None:
+            values = self.stores[index].collect()
+            return values.reshape(self.batch_shape + values.shape[1:])
+        value = self.single[index] if self.placement.resident else np.asarray(self.single[index])
+        return value.__array_namespace__().broadcast_to(value, self.batch_shape + value.shape)
+
+    def last_output(self) -> np.ndarray:
+        """The last leaf of the results, flat and on the host."""
+        return np.asarray(self._leaf(-1)).reshape(-1)
+
+    def results(self) -> Any:
+        leaves = [self._leaf(index) for index in range(self.structure.num_leaves)]
+        for leaf in leaves:
+            if isinstance(leaf, np.ndarray):
+                leaf.flags.writeable = False
+        return self.structure.unflatten(leaf[()] if leaf.ndim == 0 else leaf for leaf in leaves)

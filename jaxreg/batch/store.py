@@ -1,0 +1,61 @@
+"""Where the results of chunks are collected: in NumPy arrays, or on the accelerator."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxreg.batch.operands import Selection, Signature
+
+
+class HostStore:
+    """One output for all members. A value that they share is held once, as a broadcast view."""
+
+    def __init__(self, members: int, output: Signature) -> None:
+        self.shape = (members, *output.core_shape)
+        self.values: Any = None
+        if not output.shared or members == 0:
+            self.values = np.empty(self.shape, output.dtype)
+
+    def make_writable(self) -> None:
+        if not self.values.flags.writeable:
+            self.values = self.values.copy()
+
+    def put(self, members: Selection, values: jax.Array, shared: bool) -> None:
+        block = np.asarray(values)
+        if self.values is None:
+            self.values = np.broadcast_to(block, self.shape)
+        elif self.values.flags.writeable:
+            where = slice(members.start, members.stop) if isinstance(members, range) else members
+            self.values[where] = block if shared else block[: len(members)]
+
+    def collect(self) -> np.ndarray:
+        return self.values
+
+
+class DeviceStore:
+    """The same for results that stay on the device. Its arrays are immutable, so it joins late."""
+
+    def __init__(self, members: int, output: Signature) -> None:
+        self.empty = jnp.zeros((0, *output.core_shape), output.dtype)
+        self.blocks: dict[int, jax.Array] = {}
+        self.repairs: list[tuple[np.ndarray, jax.Array]] = []
+
+    def make_writable(self) -> None:
+        pass
+
+    def put(self, members: Selection, values: jax.Array, shared: bool) -> None:
+        count = len(members)
+        block = jnp.broadcast_to(values, (count, *values.shape)) if shared else values[:count]
+        if isinstance(members, range):
+            self.blocks[members.start] = block
+        else:
+            self.repairs.append((members, block))
+
+    def collect(self) -> jax.Array:
+        values = jnp.concatenate([self.blocks[start] for start in sorted(self.blocks)] or [self.empty])
+        for members, block in self.repairs:
+            values = values.at[members].set(block)
+        self.blocks, self.repairs = {0: values}, []
+        return values

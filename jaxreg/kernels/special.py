@@ -1,0 +1,41 @@
+"""Special functions in forms that neither cancel nor cost much."""
+
+import math
+
+import jax.numpy as jnp
+from jaxtyping import Array
+
+LOG_2PI = math.log(2 * math.pi)
+# Stirling's series, B₂ₖ / (2k (2k − 1)). Seven terms are exact in float64 from 8 upward.
+_SERIES = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
+_STEPS = 8
+
+
+def stirling_error(z: Array) -> Array:
+    """log z! − log(√(2πz) (z/e)^z) for z > 0, and 0 at infinity.
+
+    Likelihoods written with it keep their digits at large counts, and it is several times
+    quicker than `lax.lgamma`.
+    """
+    small = z < _STEPS
+    low = jnp.where(small, z, 1)
+    inverse = 1 / jnp.where(small, z + _STEPS, z)
+    series = jnp.zeros_like(inverse)
+    for coefficient in reversed(_SERIES):
+        series = series * inverse**2 + coefficient
+    # z! = (z + 8)! / ((z + 1) ... (z + 8)) carries a small z into the range of the series.
+    high = low + _STEPS
+    rising = math.prod((low + k for k in range(1, _STEPS)), start=jnp.ones_like(low))
+    correction = (low + 0.5) * jnp.log(high / low) + jnp.log(high ** (_STEPS - 1) / rising) - _STEPS
+    return series * inverse + jnp.where(small, correction, 0)
+
+
+def x_log_x(x: Array) -> Array:
+    """x log x, which is 0 at 0."""
+    return x * jnp.log(jnp.where(x > 0, x, 1))
+
+
+def saturated_poisson(count: Array) -> Array:
+    """log P(count) under the Poisson distribution whose mean is that count."""
+    positive = jnp.where(count > 0, count, 1)
+    return jnp.where(count > 0, -(LOG_2PI + jnp.log(positive)) / 2 - stirling_error(positive), 0)
