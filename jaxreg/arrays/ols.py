@@ -76,8 +76,7 @@ def _fit_shared_design(call: Call, errors: Errors, run: Run) -> None:
     if weights is None and np.asarray(shared.rows.status) == 0:
         shared = shared._replace(rows=shared.rows._replace(used=None, weights=None))
     operands = jax.tree.map(lambda x: Operand("X", x, x.ndim, np.dtype(x.dtype)), shared)
-    project = Kernel.of(kernel.attempt_shared, errors=errors, weighted=weights is not None)
     footprint = (design if errors.robust else response).signature.nbytes
-    run.apply(
-        dataclasses.replace(project, reorder_sums=True), (operands, response, clusters), None, footprint
-    )
+    options = (("errors", errors), ("weighted", weights is not None))
+    project = Kernel(kernel.attempt_shared, options, reorder_sums=True)
+    run.apply(project, (operands, response, clusters), footprint=footprint)

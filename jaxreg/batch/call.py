@@ -113,10 +113,7 @@ class Call:
             else:
                 opening(run)
             for effort in (Effort.MASKED, Effort.CAREFUL):
-                needed = run.last_output()
-                if not needed.any():
-                    break
-                members = np.flatnonzero(needed == effort.value)
+                members = run.asking(effort)
                 if len(members):
                     run.apply(_at_effort(attempt, effort), self.arguments, members)
             return run.results()[0]

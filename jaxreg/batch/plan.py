@@ -12,11 +12,14 @@ from typing import Any
 
 import jax
 
+_SMALLEST_CHUNK = 1 << 21
+
 
 @dataclasses.dataclass(frozen=True)
 class Policy:
     tile_bytes: int
     chunk_bytes: int
+    output_bytes: int
     most_in_tile: int
     workers: int
     host_memory: bool
@@ -24,18 +27,25 @@ class Policy:
 
     def tile(self, footprint: int, members: int, chunk_size: int | None) -> int:
         """Members in a tile, given the bytes that one of them works on."""
-        fitting = min(self.most_in_tile, max(1, self.tile_bytes // max(footprint, 1)))
+        footprint = max(footprint, 1)
+        # Dispatch costs the same for any tile, so larger members go eight at a time while they can.
+        several = min(8, self.chunk_bytes // footprint)
+        fitting = min(self.most_in_tile, max(1, several, self.tile_bytes // footprint))
         tile = 1 << (fitting.bit_length() - 1)
         if not self.host_memory:
             while tile >= max(8 * members, 2048):
                 tile //= 8
         return min(tile, chunk_size or tile)
 
-    def tiles_per_chunk(self, tile: int, member_bytes: int, chunk_size: int | None) -> int:
+    def tiles_per_chunk(self, tile: int, own_bytes: int, members: int, chunk_size: int | None) -> int:
+        """Large chunks save dispatches, but one is read in place only if the array fills it."""
         if not self.host_memory:
             return 1
-        members = chunk_size or min(self.chunk_bytes // max(member_bytes, 1), 256 * tile)
-        return max(1, min(members, 16 * self.chunk_bytes // max(member_bytes, 1)) // tile)
+        budget = self.chunk_bytes
+        while 2 * budget > members * own_bytes and budget > _SMALLEST_CHUNK:
+            budget //= 8
+        fitting = budget // max(own_bytes, 1)
+        return max(1, min(fitting, chunk_size or fitting) // tile)
 
 
 def _cores() -> int:
@@ -45,10 +55,10 @@ def _cores() -> int:
 def policy_for(device: Any) -> Policy:
     if device.platform == "cpu":
         # A tile and its intermediates stay in the second-level cache.
-        return Policy(int(os.environ.get("TB",1 << 18)), int(os.environ.get("CB",1 << 22)), 1024, _cores(), host_memory=True)
+        return Policy(int(os.environ.get("TB",1 << 18)), int(os.environ.get("CB",1 << 24)), int(os.environ.get("OB",1 << 22)), 1024, _cores(), host_memory=True)
     # A tile fills the device, yet stays far below the 2**29 elements at which batched GPU routines
     # have gone wrong. A second worker copies one chunk while the other computes.
-    return Policy(1 << 28, 1 << 28, 1 << 20, 2, host_memory=False)
+    return Policy(1 << 28, 1 << 28, 1 << 28, 1 << 20, 2, host_memory=False)
 
 
 @functools.cache

@@ -44,15 +44,25 @@ class Program(NamedTuple):
     """An output is shared if it depends on shared operands alone; it is then returned once."""
     tile: int
     capacity: int
+    output_shapes: list[tuple[Any, Any]]
 
 
 def _compile(
-    function: Callable[..., Any], kernel: Kernel, device: Any, *shapes: tuple[Any, Any]
+    function: Callable[..., Any],
+    kernel: Kernel,
+    device: Any,
+    shapes: Sequence[tuple[Any, Any]],
+    donated: int = 0,
 ) -> Callable[..., Any]:
     sharding = jax.sharding.SingleDeviceSharding(device)
     specs = [jax.ShapeDtypeStruct(shape, dtype, sharding=sharding) for shape, dtype in shapes]
     options = compiler_options(device, kernel.reorder_sums)
-    return jax.jit(function, compiler_options=options).lower(*specs).compile()
+    import os
+    options = {**options, **eval(os.environ.get("OPT", "{}"))}
+    if os.environ.get("SMALL"):
+        from jax.experimental.scheduling_groups import xla_metadata_call
+        function = xla_metadata_call(function,xla_cpu_small_call='true',inlineable='false')
+    return jax.jit(function, donate_argnums=range(donated), keep_unused=True, compiler_options=options).lower(*specs).compile()
 
 
 @functools.lru_cache(CACHED_PROGRAMS)
@@ -61,7 +71,7 @@ def single_program(
 ) -> Callable[..., Any]:
     """`kernel` compiled for one dataset."""
     shapes = [(signature.core_shape, signature.dtype) for signature in signatures]
-    return _compile(lambda *leaves: kernel(*arguments.unflatten(leaves)), kernel, device, *shapes)
+    return _compile(lambda *leaves: kernel(*arguments.unflatten(leaves)), kernel, device, shapes)
 
 
 @functools.lru_cache(CACHED_PROGRAMS)
@@ -72,7 +82,7 @@ def chunk_program(
     device: Any,
     policy: Policy,
     tile: int,
-    chunk_size: int | None,
+    tiles: int,
 ) -> Program:
     varying: list[bool] = []
 
@@ -101,11 +111,11 @@ def chunk_program(
         Signature(shape.shape[1:], np.dtype(shape.dtype), not own)
         for shape, own in zip(shapes, varying or [False] * len(shapes), strict=True)
     ]
-    member_bytes = sum(s.nbytes for s in (*signatures, *outputs) if not s.shared)
-    capacity = tile * policy.tiles_per_chunk(tile, member_bytes, chunk_size)
+    output_bytes = sum(output.nbytes for output in outputs if not output.shared)
+    capacity = tile * max(1, min(tiles, policy.output_bytes // max(1, tile * output_bytes)))
 
     def fit_chunk(*inputs: jax.Array) -> list[jax.Array]:
-        *buffers, control = inputs
+        spare, (*buffers, control) = list(inputs[: len(outputs)]), inputs[len(outputs) :]
 
         def read(which: int, index: jax.Array | int) -> jax.Array:
             if signatures[which].shared:
@@ -126,15 +136,15 @@ def chunk_program(
                 for output, old, new in zip(outputs, results, fitted, strict=True)
             ]
 
-        empty = [
-            jnp.zeros(s.core_shape if s.shared else (capacity, *s.core_shape), s.dtype)
-            for s in outputs
-        ]
-        return step(0, empty) if capacity == tile else lax.fori_loop(0, control[-1], step, empty)
+        return step(0, spare) if capacity == tile else lax.fori_loop(0, control[-1], step, spare)
 
+    output_shapes = [
+        (s.core_shape if s.shared else (capacity, *s.core_shape), s.dtype) for s in outputs
+    ]
     buffer_shapes = [
         (s.core_shape if s.shared else (s.window_size(capacity, policy.host_memory),), s.dtype)
         for s in signatures
     ]
-    run = _compile(fit_chunk, kernel, device, *buffer_shapes, ((len(signatures) + 1,), np.int64))
-    return Program(run, structure, outputs, tile, capacity)
+    shapes = [*output_shapes, *buffer_shapes, ((len(signatures) + 1,), np.int64)]
+    run = _compile(fit_chunk, kernel, device, shapes, donated=len(outputs))
+    return Program(run, structure, outputs, tile, capacity, output_shapes)

@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxreg.batch.operands import Selection
+from jaxreg.batch.operands import ALIGNMENT, Selection
 from jaxreg.batch.plan import Policy
 from jaxreg.batch.program import Kernel, chunk_program, single_program
 from jaxreg.batch.store import DeviceStore, HostStore
@@ -49,6 +49,21 @@ def _in_parallel(work: Callable[[Any], None], items: Sequence[Any], workers: int
         drain()
         for helper in running:
             helper.result()
+
+
+_S={}
+def _chunks(members: Selection, tile: int, capacity: int, policy: Policy) -> list[Selection]:
+    edges: list[Selection] = []
+    if policy.host_memory and isinstance(members, range) and len(members) > capacity + 2 * tile:
+        # No aligned buffer inside an array holds its first and last members, so only they are copied.
+        stop = (len(members) - ALIGNMENT) // tile * tile
+        if tile < stop and tile + len(members) - stop <= capacity:
+            edges, members = [np.r_[:tile, stop : len(members)]], members[tile:stop]
+    # Equal chunks, as many as a multiple of the workers, so that all finish together.
+    tiles = -(-len(members) // tile)
+    rounds = -(-tiles // (capacity // tile * policy.workers))
+    span = tile * max(1, -(-tiles // max(1, rounds * policy.workers)))
+    return [members[start : start + span] for start in range(0, len(members), span)] + edges
 
 
 class Run:
@@ -95,7 +110,9 @@ class Run:
         selection = range(self.size) if members is None else members
         footprint = footprint or sum(signature.nbytes for signature in signatures)
         tile = policy.tile(footprint, len(selection), chunk_size)
-        program = chunk_program(kernel, tree, signatures, device, policy, tile, chunk_size)
+        own_bytes = sum(signature.nbytes for signature in signatures if not signature.shared)
+        tiles = policy.tiles_per_chunk(tile, own_bytes, len(selection), chunk_size)
+        program = chunk_program(kernel, tree, signatures, device, policy, tile, tiles)
         if members is None:
             kind = DeviceStore if self.placement.resident else HostStore
             self.stores = [kind(self.size, output) for output in program.outputs]
@@ -104,6 +121,8 @@ class Run:
             for store in self.stores:
                 store.make_writable()
         sizes = [s.window_size(program.capacity, policy.host_memory) for s in signatures]
+
+        spares = _S.setdefault(id(program),[]) if __import__("os").environ.get("KEEP") else []
 
         def run_chunk(chunk: Selection) -> None:
             buffers, offsets = zip(
@@ -114,15 +133,17 @@ class Run:
                 strict=True,
             )
             control = np.array([*offsets, -(-len(chunk) // tile)], np.int64)
-            results = program.run(*buffers, control)
+            try:
+                spare = spares.pop()
+            except IndexError:
+                spare = [np.empty(shape, dtype) for shape, dtype in program.output_shapes]
+            results = program.run(*spare, *buffers, control)
             for store, output, values in zip(self.stores, program.outputs, results, strict=True):
                 store.put(chunk, values, output.shared)
+            if not self.placement.resident:
+                spares.append(results)
 
-        # Equal chunks, as many as a multiple of the workers, so that all finish together.
-        tiles = -(-len(selection) // tile)
-        rounds = -(-tiles // (program.capacity // tile * policy.workers))
-        span = tile * max(1, -(-tiles // max(1, rounds * policy.workers)))
-        chunks = [selection[start : start + span] for start in range(0, len(selection), span)]
+        chunks = _chunks(selection, tile, program.capacity, policy)
         _in_parallel(run_chunk, chunks, policy.workers)
 
     def _leaf(self, index: int) -> Any:
@@ -132,9 +153,9 @@ class Run:
         value = self.single[index] if self.placement.resident else np.asarray(self.single[index])
         return value.__array_namespace__().broadcast_to(value, self.batch_shape + value.shape)
 
-    def last_output(self) -> np.ndarray:
-        """The last leaf of the results, flat and on the host."""
-        return np.asarray(self._leaf(-1)).reshape(-1)
+    def asking(self, effort: int) -> np.ndarray:
+        """The members whose last output, the effort that they still need, is `effort`."""
+        return np.flatnonzero(np.asarray(self._leaf(-1)) == int(effort))
 
     def results(self) -> Any:
         leaves = [self._leaf(index) for index in range(self.structure.num_leaves)]

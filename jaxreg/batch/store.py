@@ -25,7 +25,7 @@ class HostStore:
     def put(self, members: Selection, values: jax.Array, shared: bool) -> None:
         block = np.asarray(values)
         if self.values is None:
-            self.values = np.broadcast_to(block, self.shape)
+            self.values = np.broadcast_to(block.copy(), self.shape)
         elif self.values.flags.writeable:
             where = slice(members.start, members.stop) if isinstance(members, range) else members
             self.values[where] = block if shared else block[: len(members)]

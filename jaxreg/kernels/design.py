@@ -8,11 +8,12 @@ from jaxtyping import Array, Bool, Float
 
 from jaxreg.kernels.effort import Effort
 from jaxreg.kernels.factor import epsilon, safe_divide, safe_sqrt
-from jaxreg.kernels.products import column_sums, dot, total
+from jaxreg.kernels.products import NARROW, add_up, by_column, column_sums, dot, pick
 from jaxreg.kernels.rows import Rows
 
 # A difference of this many rounding errors or fewer is not a real one.
 ROUNDING_ERRORS = 4
+_SAMPLED_ROWS = 4
 
 
 class Design(NamedTuple):
@@ -25,43 +26,68 @@ class Design(NamedTuple):
     """Coefficients on X that give the constant 1; all zero if nothing was shifted."""
     has_intercept: Bool[Array, ""]
     shifted: Bool[Array, ""]
+    source: Float[Array, "n p"] | None = None
+    """X, where `columns` is cheaper to compute again than to store."""
+
+    def inside_loop(self, rows: Rows, zero: Float[Array, ""]) -> Float[Array, "p n"]:
+        """`columns`, tied to a `zero` of the loop's state so that XLA does not store them first."""
+        return self.columns if self.source is None else _centred(self.source, rows, self.shift + zero)
 
     def restore(self, coef: Float[Array, "... p"]) -> Float[Array, "... p"]:
         """Coefficients on `columns` as coefficients on X."""
         coef = coef if self.scale is None else coef * self.scale
         return coef - dot(coef, self.shift)[..., None] * self.unit
 
-    def removed_length(self, rows: Rows) -> Float[Array, " p"]:
-        """The length of what centring took from each column. Rounding errors scale with it."""
+    def misses(self) -> Float[Array, " n"]:
+        """How far each row of the column taken for the intercept is from constant."""
+        return abs(pick(self.unit, self.columns) - self.shifted)
+
+    def guessed_wrong(self, total_misses: Float[Array, ""]) -> Bool[Array, ""]:
+        return total_misses > ROUNDING_ERRORS * epsilon(total_misses) * self.columns.shape[1]
+
+    def removed_squares(self, rows: Rows) -> Float[Array, " p"]:
+        """What centring took from each column's sum of squares. Rounding errors scale with it."""
         shift = self.shift if self.scale is None else self.shift * self.scale
-        return abs(shift) * safe_sqrt(rows.total_weight)
+        return shift**2 * lax.stop_gradient(rows.total_weight)
+
+
+def _centred(X: Float[Array, "n p"], rows: Rows, shift: Float[Array, " p"]) -> Float[Array, "p n"]:
+    return by_column(lambda x, origin: rows.keep(x - origin), X, shift)
+
+
+def _survey(X: Float[Array, "n p"], rows: Rows, effort: Effort) -> tuple[Array, Array, Array]:
+    """Each column's first value, mean, and mean distance from its first value."""
+    if effort is Effort.CLEAN:
+        # A few rows centre well enough, and spare a pass. `Design.misses` checks the guess.
+        sample = [X[(len(X) - 1) * k // (_SAMPLED_ROWS - 1)] for k in range(_SAMPLED_ROWS)]
+        deviations = [row - sample[0] for row in sample[1:]]
+        spread = add_up(map(abs, deviations))
+        return sample[0], sample[0] + add_up(deviations) / _SAMPLED_ROWS, spread / _SAMPLED_ROWS
+    first = jnp.where(rows.count > 0, rows.first(X.T), 0)
+    deviation = _centred(X, rows, first)
+    spread, drift = column_sums(deviation, jnp.abs, rows.weigh)
+    return first, first + safe_divide(drift, rows.total_weight), safe_divide(spread, rows.count)
 
 
 def centre(X: Float[Array, "n p"], rows: Rows, effort: Effort) -> Design:
     """Find the intercept, the first non-zero constant column, and centre the others on it."""
     p = X.shape[1]
     # Any shift and scale give the same fit, so they need no derivatives.
-    fixed = lax.stop_gradient(X).T
-    first = rows.keep(fixed)[:, 0] if rows.used is None else rows.first(rows.keep(fixed))
-    deviation = rows.keep(fixed - first[:, None])
-    spread, drift = column_sums(abs(deviation), rows.weigh(deviation))
-    constant = (spread <= ROUNDING_ERRORS * epsilon(X) * rows.count * abs(first)) & (first != 0)
-    index = jnp.arange(p)
-    earlier = total(((index < index[:, None]) & constant).astype(jnp.int32))
-    intercept = constant & (earlier == 0)
-    has_intercept = total(intercept.astype(jnp.int32)) > 0
+    first, mean, spread = lax.stop_gradient(_survey(X, rows, effort))
+    constant = (spread <= ROUNDING_ERRORS * epsilon(X) * abs(first)) & (first != 0)
+    position = jnp.where(constant, jnp.arange(p, dtype=jnp.int32), p).min()
+    intercept, has_intercept = jnp.arange(p) == position, position < p
 
     # Rank follows column order, which centring on a later column would disturb.
-    shifted = intercept[0] if effort is Effort.CAREFUL else has_intercept
-    mean = lax.stop_gradient(first + safe_divide(drift, rows.total_weight))
+    shifted = position == 0 if effort is Effort.CAREFUL else has_intercept
     shift = jnp.where(shifted & ~intercept, mean, 0)
     unit = safe_divide(1, jnp.where(shifted & intercept, first, 0))
     if effort is not Effort.CAREFUL:
-        columns = rows.keep((X - shift).T)
-        return Design(columns, shift, None, unit, has_intercept, shifted)
+        source = X if p <= NARROW else None
+        return Design(_centred(X, rows, shift), shift, None, unit, has_intercept, shifted, source)
 
     # A power of two scales exactly, and keeps squares from overflowing.
-    _, exponent = jnp.frexp(abs(first) + safe_divide(spread, lax.stop_gradient(rows.count)))
+    _, exponent = jnp.frexp(abs(first) + spread)
     scale = jnp.ldexp(jnp.ones_like(shift), -exponent)
     raw = rows.keep(X.T)
     # The second term is zero, but carries the derivative with respect to the intercept column.

@@ -5,11 +5,15 @@ jaxlib 0.10. Both factorisations here keep the columns in order, as R does, and 
 triangular `whitener` L with L G L' = I, so that the inverse of G is L'L.
 """
 
+from typing import Any
+
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-from jaxreg.kernels.products import diagonal, dot, project, weigh
+from jaxreg.kernels.products import NARROW, add_up, diagonal, dot, project, total, weigh
+
+_HALVED_ABOVE = 24
 
 
 def epsilon(values: Array) -> float:
@@ -28,6 +32,10 @@ def safe_sqrt(values: Array) -> Array:
     return jnp.where(vanishes, 0, jnp.sqrt(jnp.where(vanishes, 1, values)))
 
 
+def set_row(matrix: Array, index: Array, row: Array) -> Array:
+    return matrix.at[index].set(row, mode="promise_in_bounds", wrap_negative_indices=False)
+
+
 def eliminate(
     matrix: Float[Array, "k k"], floor: Float[Array, " k"] | None = None
 ) -> tuple[Float[Array, "k k"], Float[Array, " k"]]:
@@ -36,32 +44,56 @@ def eliminate(
     A pivot no larger in size than its `floor` is set to 0 and its column is skipped.
     """
     k = len(matrix)
-    row, column = jnp.arange(k)[:, None], jnp.arange(k)
 
-    def step(j: Array, work: Array) -> Array:
-        # The part that elimination clears, left of the diagonal, is reused to hold U.
-        pivot_row = lax.dynamic_index_in_dim(work, j, keepdims=False)
-        pivot = lax.dynamic_index_in_dim(pivot_row, j, keepdims=False)
+    def kept(pivot: Array, j: Array | int) -> tuple[Array, Array]:
         if floor is None:
-            multiplier = pivot_row / pivot
-        else:
-            multiplier = safe_divide(pivot_row, jnp.where(abs(pivot) > floor[j], pivot, 0))
-        multiplier = jnp.where(column > j, multiplier, 0)[:, None]
-        cleared = jnp.where((column == j) & (row > j), 0, work)
-        return cleared - multiplier * jnp.where(column == j, 1, pivot_row)
+            return pivot, 1 / pivot
+        pivot = jnp.where(abs(pivot) > floor[j], pivot, 0)
+        return pivot, safe_divide(1, pivot)
 
-    work = lax.fori_loop(0, k - 1, step, matrix) if k > 1 else matrix
-    pivots = diagonal(work)
-    if floor is not None:
-        pivots = jnp.where(abs(pivots) > floor, pivots, 0)
-    return jnp.where(column < row, work, (column == row).astype(work.dtype)), pivots
+    if k <= NARROW:
+        # Scalars, so that vmap turns each operation into one over the whole tile.
+        rows: list[list[Any]] = []
+        pivots, inverses = [], []
+        for j in range(k):
+            row, pivot = [0.0] * j + [1.0], matrix[j, j]
+            for earlier, inverse in zip(rows, inverses, strict=True):
+                overlap = add_up(u * matrix[j, c] for c, u in enumerate(earlier))
+                pivot -= overlap * inverse * overlap
+                for c, u in enumerate(earlier):
+                    row[c] -= overlap * inverse * u
+            pivot, inverse = kept(pivot, j)
+            rows.append(row)
+            pivots.append(pivot)
+            inverses.append(inverse)
+        unit = jnp.stack([jnp.asarray(u, matrix.dtype) for r in rows for u in r + [0.0] * (k - len(r))])
+        return unit.reshape(k, k), jnp.stack(pivots)
+
+    def step(j: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+        unit, inverses = state
+        overlap = dot(unit, matrix[j])
+        pivot, inverse = kept(matrix[j, j] - total(overlap**2 * inverses), j)
+        row = (jnp.arange(k) == j) - dot(overlap * inverses, unit)
+        return set_row(unit, j, row), jnp.where(jnp.arange(k) == j, inverse, inverses)
+
+    unit, inverses = lax.fori_loop(0, k, step, (jnp.zeros_like(matrix), jnp.zeros_like(matrix[0])))
+    return unit, safe_divide(1, inverses)
 
 
 def inverse_root(
-    gram: Float[Array, "k k"], floor: Float[Array, " k"] | None = None
+    gram: Float[Array, "k k"], floor: Float[Array, " k"] | None = None, *, halvings: int = 2
 ) -> Float[Array, "k k"]:
     """The whitener of `gram`. It holds NaN if `gram` is not positive definite; with a `floor`,
     such rows are zero instead, which makes L'L a generalised inverse."""
+    k = len(gram)
+    if floor is None and k > _HALVED_ABOVE and halvings:
+        # Halves turn most of the work into matrix products.
+        h = k // 2
+        top = inverse_root(gram[:h, :h], halvings=halvings - 1)
+        coupling = dot(gram[h:, :h], top.T)
+        bottom = inverse_root(gram[h:, h:] - dot(coupling, coupling.T), halvings=halvings - 1)
+        corner = -dot(bottom, dot(coupling, top))
+        return jnp.block([[top, jnp.zeros((h, k - h), gram.dtype)], [corner, bottom]])
     unit, pivots = eliminate(gram, floor)
     scale = 1 / jnp.sqrt(pivots) if floor is None else safe_divide(1, safe_sqrt(pivots))
     return unit * scale[:, None]
@@ -95,7 +127,7 @@ def gram_schmidt(
         vector, recipe = lax.fori_loop(0, 2, sweep, (columns[j], own))
         left = length(vector)
         scale = safe_divide(1, jnp.where(left > floor[j], left, 0))
-        return basis.at[j].set(vector * scale), whitener.at[j].set(recipe * scale)
+        return set_row(basis, j, vector * scale), set_row(whitener, j, recipe * scale)
 
     empty = jnp.zeros_like(columns), jnp.zeros((p, p), columns.dtype)
     basis, whitener = lax.fori_loop(0, p, step, empty)

@@ -9,9 +9,10 @@ from jaxtyping import Array, Bool, Float
 
 from jaxreg.kernels.design import ROUNDING_ERRORS, Design
 from jaxreg.kernels.effort import Effort
-from jaxreg.kernels.factor import epsilon, gram_schmidt, inverse_root, safe_sqrt
+from jaxreg.kernels.factor import epsilon, gram_schmidt, inverse_root, safe_divide
 from jaxreg.kernels.products import cross_products, diagonal, dot, project, total, weigh
 from jaxreg.kernels.rows import Rows
+from jaxreg.kernels.status import blank
 
 
 class Factor(NamedTuple):
@@ -28,23 +29,27 @@ class Factor(NamedTuple):
     def rank(self) -> Array:
         return total((~self.aliased).astype(jnp.int32)).astype(jnp.int32)
 
+    @property
+    def variances(self) -> Float[Array, " p"]:
+        """The diagonal of the inverse of X'WX."""
+        return total((self.whitener**2).T)
+
     def orthonormal(self, columns: Float[Array, "p n"]) -> Float[Array, "p n"]:
         return dot(self.whitener, columns) if self.basis is None else self.basis
 
-    def lengths(self, design: Design, rows: Rows) -> Float[Array, " p"]:
-        """The lengths of the columns before centring, to within a factor of √2."""
-        return safe_sqrt(self.squares) + design.removed_length(rows)
+    def uncentred_squares(self, design: Design, rows: Rows) -> Float[Array, " p"]:
+        return self.squares + design.removed_squares(rows)
 
     def condition(self, design: Design, rows: Rows) -> Float[Array, ""]:
         """How much rounding errors in X are magnified in a whitened row."""
-        lengths = self.lengths(design, rows)
-        return lax.stop_gradient(safe_sqrt(total(total((self.whitener * lengths) ** 2))))
+        magnified = total(self.variances * self.uncentred_squares(design, rows))
+        return jnp.sqrt(lax.stop_gradient(magnified))
 
     def accurate(self, design: Design, rows: Rows) -> Bool[Array, ""]:
         """Whether normal equations kept two thirds of their digits, and the rank is clearly full."""
         info = jnp.finfo(self.whitener.dtype)
         eps = float(info.eps)
-        inflation = total(total(self.whitener**2 * self.squares))
+        inflation = total(self.variances * self.squares)
         underflow = total((self.squares < float(info.tiny) / eps**2).astype(jnp.int32)) > 0
         clear_of_rounding = self.condition(design, rows) < 0.01 / eps
         return (inflation < eps ** (-1 / 3) + len(self.squares)) & clear_of_rounding & ~underflow
@@ -62,10 +67,9 @@ class Step(NamedTuple):
 def orthogonal_factor(
     columns: Float[Array, "p n"],
     weights: Float[Array, " n"] | None,
-    removed_length: Float[Array, " p"] | None = None,
+    removed_squares: Float[Array, " p"] | float = 0.0,
 ) -> Factor:
-    removed = jnp.zeros(len(columns), columns.dtype) if removed_length is None else removed_length
-    noise = ROUNDING_ERRORS * epsilon(columns) * removed
+    noise = ROUNDING_ERRORS * epsilon(columns) * removed_squares**0.5
     basis, whitener, aliased = gram_schmidt(columns, weights, noise)
     return Factor(whitener, weigh(weights, columns**2).sum(-1), aliased, basis)
 
@@ -77,7 +81,7 @@ def normal_factor(gram: Float[Array, "p p"]) -> Factor:
 def factorise(design: Design, rows: Rows, effort: Effort) -> Factor:
     """The factor of a design under its prior weights."""
     if effort is Effort.CAREFUL:
-        return orthogonal_factor(design.columns, rows.weights, design.removed_length(rows))
+        return orthogonal_factor(design.columns, rows.weights, design.removed_squares(rows))
     return normal_factor(cross_products(design.columns, rows.weights)[0])
 
 
@@ -132,30 +136,46 @@ class Regression(NamedTuple):
 def regress(
     design: Design, rows: Rows, y: Float[Array, " n"], effort: Effort, factor: Factor | None = None
 ) -> Regression:
-    """Least squares, with a second step on the residuals to win back what rounding cost."""
+    """Least squares. `rss` is NaN if the intercept guessed at `Effort.CLEAN` proves not to be one."""
     # Sums of squares about one observed value lose at most a factor n to cancellation.
-    anchor = jnp.where(design.has_intercept, lax.stop_gradient(rows.first(rows.keep(y))), 0)
+    anchor = jnp.where(design.has_intercept & (rows.count > 0), lax.stop_gradient(rows.first(y)), 0)
     level = jnp.where(design.shifted, anchor, 0)
-    about = rows.keep(y - anchor)
-    z = rows.keep(y - level)
-    moments = (weigh(rows.weights, about), weigh(rows.weights, about**2))
+
+    def response(origin: Array) -> Array:
+        return rows.keep(y - origin)
+
+    z = response(level)
     score = weigh(rows.weights, z)
     if factor is None and effort is not Effort.CAREFUL:
-        first = weighted_step(design.columns, rows.weights, score, moments, effort=effort)
+        guessed = (design.misses(),) if effort is Effort.CLEAN else ()
+        step = weighted_step(design.columns, rows.weights, score, (score, score * z, *guessed), effort=effort)
     else:
-        first = solve(factor or factorise(design, rows, effort), design.columns, score, moments)
-    factor = first.factor
+        step = solve(factor or factorise(design, rows, effort), design.columns, score, (score, score * z))
+    factor, (drift, squares, *misses) = step.factor, step.totals
 
-    residuals = z - dot(first.coef, design.columns)
-    score = weigh(rows.weights, residuals)
-    second = solve(factor, design.columns, score, (score * residuals,))
-    coef = first.coef + second.coef
-    rss = second.totals[0] - total(second.effects**2)
-    rss = jnp.where(rss < 0, 0, rss)
+    def refine(state: tuple[Array, ...]) -> tuple[Array, ...]:
+        """A second step, on the residuals, wins back what rounding cost."""
+        coef, effects, *_, pending = state
+        zero = (~pending).astype(y.dtype)
+        columns, about = design.inside_loop(rows, zero), response(anchor + zero)
+        residuals = response(level + zero) - dot(coef, columns)
+        score = weigh(rows.weights, residuals)
+        moments = (score * residuals, weigh(rows.weights, about), weigh(rows.weights, about**2))
+        step = solve(factor, columns, score, moments)
+        rss, drift, squares = step.totals
+        rss -= total(step.effects**2)
+        return coef + step.coef, effects + step.effects, jnp.where(rss < 0, 0, rss), drift, squares, jnp.array(False)
 
-    drift, squares = first.totals
-    weight = jnp.where(rows.total_weight > 0, rows.total_weight, 1)
-    tss = squares - jnp.where(design.has_intercept, drift**2 / weight, 0)
-    size = squares + anchor**2 * weight + total((coef * factor.lengths(design, rows)) ** 2)
-    noise = (ROUNDING_ERRORS * epsilon(y)) ** 2 * size
-    return Regression(coef, first.effects + second.effects, level, rss, tss, noise, factor)
+    rss = squares - total(step.effects**2)
+    cancelled = squares + total(step.coef**2 * factor.squares)
+    state = step.coef, step.effects, rss, drift, squares, (effort is Effort.CAREFUL) | (rss < epsilon(y) ** (1 / 3) * cancelled)
+    state = refine(state) if effort is Effort.CAREFUL else lax.while_loop(lambda s: s[-1], refine, state)
+    coef, effects, rss, drift, squares, _ = state
+    if misses:
+        rss = blank(design.guessed_wrong(misses[0]), rss)
+
+    inverse_weight = jnp.where(design.has_intercept, safe_divide(1, rows.total_weight), 0)
+    tss = squares - drift**2 * inverse_weight
+    terms = total(coef**2 * factor.uncentred_squares(design, rows))
+    noise = (ROUNDING_ERRORS * epsilon(y)) ** 2 * (squares + anchor**2 * rows.total_weight + terms)
+    return Regression(coef, effects, level, rss, tss, noise, factor)

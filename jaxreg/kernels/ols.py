@@ -50,8 +50,8 @@ def attempt_shared(
 ) -> tuple[OLSFit, Int[Array, ""]]:
     """Fit one response on a prepared design. One with missing rows of its own needs `attempt`."""
     rows, design, factor = shared
-    regression = regress(design, rows, y, Effort.CAREFUL, factor)
-    fit, clean = _summarise(rows, design, regression, y, cluster, errors, weighted)
+    regression = regress(design, rows, y, Effort.MASKED, factor)
+    fit, clean = _summarise(rows, design, regression, y, cluster, errors, weighted, Effort.CAREFUL)
     return fit, still_needed(Effort.CLEAN, trusted=True, clean=clean)
 
 
@@ -67,12 +67,9 @@ def attempt(
     rows = screen(effort, (X, y, cluster), weights)
     design = centre(X, rows, effort)
     regression = regress(design, rows, y, effort)
-    fit, clean = _summarise(rows, design, regression, y, cluster, errors, weights is not None)
+    fit, clean = _summarise(rows, design, regression, y, cluster, errors, weights is not None, effort)
     factor = regression.factor
     trusted = (factor.accurate(design, rows) & clean) | (rows.status & UNUSABLE_DATA != 0)
-    # A singular design also spoils the result, but leaves these sums finite.
-    complete = jnp.isfinite(total(factor.squares) + regression.tss)
-    clean = complete & (clean | ~jnp.isfinite(regression.rss))
     return fit, still_needed(effort, trusted=trusted, clean=clean)
 
 
@@ -84,6 +81,7 @@ def _summarise(
     cluster: Real[Array, " n"] | None,
     errors: Errors,
     weighted: bool,
+    effort: Effort,
 ) -> tuple[OLSFit, Array]:
     """The result, and whether all that went into it was finite."""
     factor, rss = regression.factor, regression.rss
@@ -116,10 +114,10 @@ def _summarise(
         )
         data_status = merge(data_status, label_status)
         status |= flag(Status.UNIDENTIFIED, undetermined.any() & ~perfect)
-        se = blank(undetermined, standard_errors(whitener, meat))
+        se = blank(undetermined, standard_errors(whitener, effort, meat))
         wald = _overall_wald(rows, design, regression, basis, meat)
     else:
-        se = safe_sqrt(safe_divide(rss, df_resid)) * standard_errors(whitener)
+        se = safe_sqrt(safe_divide(rss, df_resid)) * standard_errors(whitener, effort)
 
     status = merge(data_status, status)
     unusable = status & UNUSABLE_DATA != 0

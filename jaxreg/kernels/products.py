@@ -1,20 +1,23 @@
 """Sums over rows and small matrix products. Every choice of layout for speed is made here.
 
-A design is held as `columns`, of shape (p, n). When it is narrow, all the products that a step
-needs go into one variadic reduction, which XLA compiles to a single loop over the rows. When it is
-wide or long, matrix products win.
+A design is held as `columns`, of shape (p, n). The products that a step needs go into one variadic
+reduction, which XLA compiles to a single loop over the rows with its sums in registers. Very wide
+or long designs use matrix products instead.
 """
 
 import functools
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-NARROW = 8
+NARROW = 6
+WIDE = 96
+# Four panels make ten running sums, which fit in sixteen vector registers with their operands.
+PANELS = 4
 # One running sum over more rows than this would lose digits and use a single core.
 LONG = 8192
 
@@ -44,17 +47,44 @@ def row_sums(*terms: Float[Array, "*shape n"]) -> tuple[Float[Array, "*shape"], 
 
 def dot(a: Array, b: Array) -> Array:
     """`a @ b` for vectors and matrices. Short sums are spelt out, so that they fuse."""
-    if not 0 < len(b) <= NARROW:
+    if len(b) > NARROW:
         return jnp.matmul(a, b, precision=lax.Precision.HIGHEST)
     if b.ndim == 1:
         return add_up(a[..., k] * b[k] for k in range(len(b)))
     return add_up(a[..., k, None] * b[k] for k in range(len(b)))
 
 
+def stored(values: Array) -> Array:
+    """`values`, computed once and kept in memory.
+
+    XLA repeats cheap operations, a transpose among them, inside each loop that reads their result.
+    It does not repeat a division; and this one, by 1 except for NaN, is free once compiled.
+    """
+    return values / jnp.where(jnp.isnan(values), 2, 1).astype(values.dtype)
+
+
+def pick(selector: Float[Array, " p"], columns: Float[Array, "p n"]) -> Float[Array, " n"]:
+    """`selector @ columns`, for a selector with at most one entry that is not 0."""
+    if len(selector) <= NARROW:
+        return dot(selector, columns)
+    return total(selector) * columns[total((selector != 0) * jnp.arange(len(selector)))]
+
+
+def by_column(
+    transform: Callable[..., Array], X: Float[Array, "n p"], *per_column: Float[Array, " p"]
+) -> Float[Array, "p n"]:
+    """`transform` of each column of X and its own entry of each of `per_column`."""
+    p = X.shape[1]
+    if p <= NARROW:
+        # XLA cancels this stack against later slices, so a single pass never stores the columns.
+        return jnp.stack([transform(X[:, j], *(v[j] for v in per_column)) for j in range(p)])
+    return stored(transform(X.T, *(values[:, None] for values in per_column)))
+
+
 def total(values: Float[Array, "... k"]) -> Float[Array, "..."]:
     """The sum over a last axis that counts columns, not rows."""
     k = values.shape[-1]
-    return add_up(values[..., j] for j in range(k)) if 0 < k <= NARROW else values.sum(-1)
+    return add_up(values[..., j] for j in range(k)) if k <= NARROW else row_sums(values, values)[0]
 
 
 def diagonal(matrix: Float[Array, "k k"]) -> Float[Array, " k"]:
@@ -69,12 +99,14 @@ def _fusable(columns: Float[Array, "p n"]) -> bool:
     return columns.shape[0] <= NARROW and columns.shape[1] <= LONG
 
 
-def column_sums(*matrices: Float[Array, "p n"]) -> tuple[Float[Array, " p"], ...]:
-    """The sum of each column of each matrix."""
-    if not _fusable(matrices[0]):
-        return tuple(matrix.T.sum(0) for matrix in matrices)
-    p = len(matrices[0])
-    sums = row_sums(*(matrix[j] for matrix in matrices for j in range(p)))
+def column_sums(
+    columns: Float[Array, "p n"], *transforms: Callable[[Array], Array]
+) -> tuple[Float[Array, " p"], ...]:
+    """The sum of each transform of each column."""
+    if not _fusable(columns):
+        return row_sums(*(transform(columns) for transform in transforms))
+    p = len(columns)
+    sums = row_sums(*(transform(columns[j]) for transform in transforms for j in range(p)))
     return tuple(jnp.stack(sums[start : start + p]) for start in range(0, len(sums), p))
 
 
@@ -89,6 +121,26 @@ def project(
     return jnp.stack(sums[:p]), sums[p:]
 
 
+def _wide_gram(columns: Float[Array, "p n"], weights: Array | None) -> Float[Array, "p p"]:
+    p, n = columns.shape
+    if p > WIDE or n > LONG:
+        return dot(weigh(weights, columns), columns.T)
+    # The last panel overlaps its neighbour where they do not divide evenly.
+    width = -(-p // PANELS)
+    starts = [min(start, p - width) for start in range(0, p, width)]
+    panels = [columns[start : start + width] for start in starts]
+    pairs = [(i, j) for i in range(len(panels)) for j in range(i + 1)]
+    sums = row_sums(*(weigh(weights, panels[i])[:, None] * panels[j] for i, j in pairs))
+    block = dict(zip(pairs, sums, strict=True))
+    fresh = [index * width - start for index, start in enumerate(starts)]
+    return jnp.block(
+        [
+            [(block[i, j] if i >= j else block[j, i].T)[a:, b:] for j, b in enumerate(fresh)]
+            for i, a in enumerate(fresh)
+        ]
+    )
+
+
 def cross_products(
     columns: Float[Array, "p n"],
     weights: Float[Array, " n"] | None,
@@ -99,7 +151,7 @@ def cross_products(
     p = len(columns)
     zero = jnp.zeros(p, columns.dtype)
     if not _fusable(columns):
-        gram = dot(weigh(weights, columns), columns.T)
+        gram = _wide_gram(columns, weights)
         return gram, zero if vector is None else dot(columns, vector), row_sums(*others)
     pairs = [(i, j) for i in range(p) for j in range(i + 1)]
     sums = row_sums(

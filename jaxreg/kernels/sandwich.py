@@ -8,6 +8,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxreg.kernels.design import ROUNDING_ERRORS
+from jaxreg.kernels.effort import Effort
 from jaxreg.kernels.factor import epsilon, safe_divide, safe_sqrt
 from jaxreg.kernels.labels import Groups
 from jaxreg.kernels.products import cross_products, dot, total, weigh
@@ -48,10 +49,11 @@ def _unit_columns(whitener: Float[Array, "p p"]) -> tuple[Array, Array]:
 
 
 def standard_errors(
-    whitener: Float[Array, "p p"], middle: Float[Array, "p p"] | None = None
+    whitener: Float[Array, "p p"], effort: Effort, middle: Float[Array, "p p"] | None = None
 ) -> Float[Array, " p"]:
-    """√diag(L' middle L), without squaring the scale of L, which could overflow."""
-    unit, size = _unit_columns(whitener)
+    """√diag(L' middle L)."""
+    # Only a careful fit takes columns whose squares overflow.
+    unit, size = _unit_columns(whitener) if effort is Effort.CAREFUL else (whitener, 1)
     return size * safe_sqrt(total((unit * (unit if middle is None else dot(middle, unit))).T))
 
 
