@@ -8,6 +8,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int, Real
 
 from jaxreg.kernels.rows import Rows
+from jaxreg.kernels.status import Status, flag
 
 # Up to here, one scan of the rows per label is quicker than XLA's sort.
 FEW_LABELS = 64
@@ -20,8 +21,8 @@ class Groups(NamedTuple):
     labels: Float[Array, " g"]
     """NaN past the last group."""
     count: Int[Array, ""]
-    overflow: Bool[Array, ""]
-    """Whether there are more labels than slots."""
+    status: Int[Array, ""]
+    """`INVALID_INPUT` if there are more labels than slots."""
     invalid: Bool[Array, ""]
     """Whether a label is not finite, which only unscreened rows allow."""
 
@@ -56,6 +57,6 @@ def encode(labels: Real[Array, " n"], rows: Rows, slots: int) -> Groups:
         codes=jnp.minimum(codes, slots - 1),
         labels=jnp.where(jnp.arange(slots) < count, shown, jnp.nan),
         count=jnp.minimum(count, slots),
-        overflow=count > slots,
+        status=flag(Status.INVALID_INPUT, count > slots),
         invalid=rows.keep(~jnp.isfinite(labels), False).any(),
     )

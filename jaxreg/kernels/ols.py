@@ -8,7 +8,6 @@ from jaxtyping import Array, Float, Int, Real
 from jaxreg.kernels.design import Design, centre
 from jaxreg.kernels.effort import Effort, still_needed
 from jaxreg.kernels.factor import eliminate, epsilon, safe_divide, safe_sqrt
-from jaxreg.kernels.labels import encode
 from jaxreg.kernels.least_squares import Factor, Regression, factorise, regress
 from jaxreg.kernels.products import diagonal, dot, project, total, weigh
 from jaxreg.kernels.results.ols import OLSFit
@@ -96,23 +95,13 @@ def _summarise(
 
     meat = wald = clusters = None
     if errors.robust:
-        if cluster is not None and errors.n_clusters is not None:
-            clusters = encode(cluster, rows, errors.n_clusters)
-            clean &= ~clusters.invalid
         basis = factor.orthonormal(design.columns)
-        meat, undetermined, label_status = sandwich(
-            errors,
-            basis,
-            rows.weights,
-            weigh(rows.weights, regression.residuals(design, rows, y)),
-            whitener=whitener,
-            condition=condition,
-            used=rows.used,
-            nobs=rows.count,
-            rank=factor.rank,
-            clusters=clusters,
+        score = weigh(rows.weights, regression.residuals(design, rows, y))
+        meat, clusters, undetermined = sandwich(
+            errors, rows, basis, rows.weights, score, cluster, whitener, condition, factor.rank
         )
-        data_status = merge(data_status, label_status)
+        if clusters is not None:
+            data_status, clean = merge(data_status, clusters.status), clean & ~clusters.invalid
         status |= flag(Status.UNIDENTIFIED, undetermined.any() & ~perfect)
         se = blank(undetermined, standard_errors(whitener, effort, meat))
         wald = _overall_wald(rows, design, regression, basis, meat)

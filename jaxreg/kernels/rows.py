@@ -34,6 +34,20 @@ class Rows(NamedTuple):
         return values if self.weights is None else self.weights * self.keep(values)
 
 
+def _row_sizes(data: Sequence[Array | None]) -> Float[Array, " n"]:
+    """NaN where any value in the row is; otherwise infinite where any is."""
+    return add_up(
+        abs(values) if values.ndim == 1 else total(abs(values))
+        for values in data
+        if values is not None and jnp.issubdtype(values.dtype, jnp.floating)
+    )
+
+
+def complete_rows(data: Sequence[Array | None], weights: Array | None) -> Bool[Array, " n"]:
+    finite = _row_sizes((*data, weights)) < jnp.inf
+    return finite if weights is None else finite & (weights > 0)
+
+
 def screen(
     effort: Effort,
     data: Sequence[Array | None],
@@ -44,22 +58,16 @@ def screen(
 
     At `Effort.CLEAN` nothing is looked at: a bad value shows as a result that is not finite.
     """
-    present = [values for values in data if values is not None]
-    n, dtype = len(present[0]), present[0].dtype
+    assert data[0] is not None
+    n, dtype = len(data[0]), data[0].dtype
     zero = jnp.zeros((), dtype)
     if effort is Effort.CLEAN:
         return Rows(None, None, zero + n, zero + n, zero, jnp.int32(0))
 
     given = jnp.ones(n, dtype) if weights is None else weights
-    # NaN if any value in the row is; otherwise infinite if any is.
-    size = add_up(
-        abs(values) if values.ndim == 1 else total(abs(values))
-        for values in (*present, given)
-        if jnp.issubdtype(values.dtype, jnp.floating)
-    )
-    valid = (size < jnp.inf) & (given > 0)
+    valid = complete_rows(data, weights)
     used = valid if supported is None else valid & supported
-    missing = jnp.isnan(size) & (given != 0)
+    missing = jnp.isnan(_row_sizes((*data, weights))) & (given != 0)
     invalid = ~used & ~missing & (given != 0)
     kept = jnp.where(used, given, 0)
     logs = jnp.zeros_like(kept) if weights is None else jnp.log(jnp.where(used, given, 1))

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int, Real
 
 from jaxreg.kernels.design import ROUNDING_ERRORS
 from jaxreg.kernels.effort import Effort
 from jaxreg.kernels.factor import epsilon, safe_divide, safe_sqrt
-from jaxreg.kernels.labels import Groups
+from jaxreg.kernels.labels import Groups, encode
 from jaxreg.kernels.products import cross_products, dot, total, weigh
-from jaxreg.kernels.status import Status, flag
+from jaxreg.kernels.rows import Rows
 
 SANDWICHES = ("HC0", "HC1", "HC2", "HC3", "cluster", "newey_west")
 
@@ -34,9 +34,9 @@ class Meat(NamedTuple):
     """The covariance of the scores in the orthonormal basis."""
 
     matrix: Float[Array, "p p"]
+    clusters: Groups | None
     undetermined: Bool[Array, " p"]
     """Coefficients whose error the residuals cannot show."""
-    status: Int[Array, ""]
 
 
 def leverage_is_one(leverage: Array, condition: Array) -> Array:
@@ -76,18 +76,17 @@ def _newey_west(scores: Float[Array, "p n"], used: Array | None, lags: int) -> F
 
 def sandwich(
     errors: Errors,
+    rows: Rows,
     basis: Float[Array, "p n"],
     weights: Float[Array, " n"] | None,
     score: Float[Array, " n"],
-    *,
+    cluster: Real[Array, " n"] | None,
     whitener: Float[Array, "p p"],
     condition: Float[Array, ""],
-    used: Bool[Array, " n"] | None,
-    nobs: Float[Array, ""],
     rank: Int[Array, ""],
-    clusters: Groups | None,
 ) -> Meat:
     """`basis` is orthonormal under `weights`, and `score` is weights × residuals."""
+    nobs = rows.count
     leverage = weigh(weights, total((basis**2).T))
     alone = leverage_is_one(leverage, condition)
     room = jnp.where(alone, 1, 1 - leverage)
@@ -98,17 +97,17 @@ def sandwich(
     unit, _ = _unit_columns(whitener)
     resting, _, _ = cross_products(basis, weigh(weights, alone.astype(score.dtype)))
     undetermined = total((unit * dot(resting, unit)).T) > epsilon(score) ** 0.75
-    status = jnp.int32(0)
 
-    if clusters is not None:
+    clusters = None
+    if cluster is not None and errors.n_clusters is not None:
+        clusters = encode(cluster, rows, errors.n_clusters)
         g = clusters.count.astype(score.dtype)
         matrix, _, _ = cross_products(clusters.sums(basis * score), None)
         matrix *= safe_divide(g, g - 1) * safe_divide(nobs - 1, nobs - rank)
         undetermined |= g < 2
-        status = flag(Status.INVALID_INPUT, clusters.overflow)
     elif errors.lags is not None:
-        matrix = _newey_west(basis * score, used, errors.lags)
+        matrix = _newey_west(basis * score, rows.used, errors.lags)
     else:
         inflation = {"HC0": 1, "HC1": small_sample, "HC2": 1 / room, "HC3": 1 / room**2}
         matrix, _, _ = cross_products(basis, score**2 * inflation[errors.cov_type])
-    return Meat(matrix, undetermined, status)
+    return Meat(matrix, clusters, undetermined)

@@ -1,0 +1,90 @@
+"""Batched leave-one-out diagnostics."""
+
+import dataclasses
+from collections.abc import Iterable
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxreg.arrays import checks
+from jaxreg.arrays.labels import labels
+from jaxreg.batch.call import Call
+from jaxreg.batch.operands import Operand
+from jaxreg.batch.program import Kernel
+from jaxreg.kernels import influence as kernel
+from jaxreg.kernels.results.glm import GLMFit
+from jaxreg.kernels.results.influence import MEASURES, Influence
+from jaxreg.kernels.results.ols import OLSFit
+
+
+def _check_as_fitted(name: str, value: Any, in_fit: bool) -> None:
+    if in_fit and value is None:
+        raise ValueError(f"the fit used {name}=, so influence needs the same {name}=")
+    if not in_fit and value is not None:
+        raise ValueError(f"{name}= was given, but the fit did not use it")
+
+
+def influence(
+    fit: OLSFit | GLMFit,
+    X: Any,
+    y: Any,
+    *,
+    measures: str | Iterable[str] = ("leverage", "resid", "cooks_distance"),
+    weights: Any = None,
+    offset: Any = None,
+    cluster: Any = None,
+    device: Any = None,
+    chunk_size: int | None = None,
+) -> Influence:
+    """What leaving out each row would change: exact for `ols`, one step for `glm`.
+
+    A fit holds no data, so pass the same X, y, `weights` and `offset` again, and `cluster` if some
+    of its labels are missing. Rows that the fit left out give NaN.
+
+    Args:
+        measures: any of "leverage", "resid", "cooks_distance", "rstudent", "dffits", "dfbetas",
+            "loo_coef", "loo_resid", "fitted", "pearson_resid", "rstandard" and "covratio".
+
+    >>> from jaxreg import ols
+    >>> X, y = [[1, 0], [1, 1], [1, 2], [1, 9]], [0.1, 0.9, 2.1, 3.0]
+    >>> influence(ols(X, y), X, y).leverage.round(2)
+    array([0.43, 0.33, 0.27, 0.97])
+    """
+    if not isinstance(fit, OLSFit | GLMFit):
+        raise TypeError(f"fit must come from ols or glm; got {type(fit).__name__}")
+    names = [measures] if isinstance(measures, str) else list(measures)
+    wanted = tuple(sorted({checks.choice("measures", name, MEASURES) for name in names}))
+    if not wanted:
+        raise ValueError("measures must name at least one measure")
+    _check_as_fitted("weights", weights, fit.weighted)
+    _check_as_fitted("offset", offset, isinstance(fit, GLMFit) and fit.has_offset)
+    if cluster is not None:
+        _check_as_fitted("cluster", cluster, fit.n_clusters is not None)
+
+    dtype = np.dtype(fit.coef.dtype)
+    design = checks.matrix("X", X, dtype)
+    n, p = design.array.shape[-2:]
+    if p != fit.coef.shape[-1]:
+        raise ValueError(f"X must have the fit's {fit.coef.shape[-1]} columns; got {p}")
+    if not isinstance(fit.nobs, jax.core.Tracer) and np.any(np.asarray(fit.nobs) > n):
+        raise ValueError(f"X has {n} rows, fewer than the fit used")
+
+    def operand(leaf: Any) -> Operand:
+        array = checks.as_array("fit", leaf)
+        return Operand("fit", array, array.ndim - len(fit.batch_shape), np.dtype(array.dtype))
+
+    arguments = (
+        jax.tree.map(operand, dataclasses.replace(fit, se=None, meat=None, null_deviance=None)),
+        design,
+        checks.vector("y", y, dtype, n),
+        checks.optional_vector("weights", weights, dtype, n),
+        checks.optional_vector("offset", offset, dtype, n),
+        None if cluster is None else labels("cluster", cluster, n, "n_clusters", 1).operand,
+    )
+    call = Call(arguments, device, chunk_size)
+    if call.batch_shape != fit.batch_shape:
+        raise ValueError(
+            f"the data have batch shape {call.batch_shape}, but the fit has {fit.batch_shape}"
+        )
+    return call.map(Kernel.of(kernel.influence, measures=wanted))
