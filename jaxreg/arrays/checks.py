@@ -12,6 +12,7 @@ import numpy as np
 from jaxreg.batch.operands import Operand
 from jaxreg.kernels.results.fit import Fit
 from jaxreg.kernels.status import Status
+from jaxreg.kernels.stopping import Stopping
 
 MAX_COLUMNS = 2_000
 FitT = TypeVar("FitT", bound=Fit)
@@ -115,12 +116,10 @@ def switch(name: str, value: Any) -> bool:
     return bool(value)
 
 
-def tolerance(value: Any, dtype: np.dtype) -> float:
-    if value is None:
-        return 1e-8 if dtype == np.float64 else 1e-4
-    if not isinstance(value, numbers.Real) or not 0 < float(value) < 1:
-        raise ValueError(f"tol must be a number between 0 and 1; got {value!r}")
-    return float(value)
+def stopping(max_iter: Any, tol: Any, dtype: np.dtype) -> Stopping:
+    if tol is not None and not (isinstance(tol, numbers.Real) and 0 < float(tol) < 1):
+        raise ValueError(f"tol must be a number between 0 and 1; got {tol!r}")
+    return Stopping.of(count("max_iter", max_iter), tol and float(tol), dtype)
 
 
 def warn_of_failures(fit: FitT) -> FitT:

@@ -7,10 +7,9 @@ from jaxreg.arrays import checks
 from jaxreg.arrays.errors import error_options
 from jaxreg.batch.call import Call
 from jaxreg.batch.program import Kernel
-from jaxreg.kernels import glm as kernel
+from jaxreg.kernels import generalised as kernel
 from jaxreg.kernels.effort import first_effort
 from jaxreg.kernels.families import FAMILIES, Family, negative_binomial, tweedie
-from jaxreg.kernels.irls import Stopping
 from jaxreg.kernels.links import LINKS, Link
 from jaxreg.kernels.results.glm import GLMFit
 from jaxreg.kernels.sandwich import SANDWICHES
@@ -71,7 +70,7 @@ def glm(
     found = _find_family(family)
     link = found.link if link is None else link
     link = link if isinstance(link, Link) else LINKS[checks.choice("link", link, LINKS)]
-    stop = Stopping(checks.count("max_iter", max_iter), checks.tolerance(tol, dtype))
+    stop = checks.stopping(max_iter, tol, dtype)
     design = checks.matrix("X", X, dtype)
     n = design.array.shape[-2]
     allowed = ("classical", "observed", *SANDWICHES)

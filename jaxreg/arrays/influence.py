@@ -12,9 +12,9 @@ from jaxreg.arrays.labels import labels
 from jaxreg.batch.call import Call
 from jaxreg.batch.operands import Operand
 from jaxreg.batch.program import Kernel
-from jaxreg.kernels import influence as kernel
+from jaxreg.kernels import leave_one_out as kernel
 from jaxreg.kernels.results.glm import GLMFit
-from jaxreg.kernels.results.influence import MEASURES, Influence
+from jaxreg.kernels.results.influence import DEFAULT_MEASURES, MEASURES, Influence
 from jaxreg.kernels.results.ols import OLSFit
 
 
@@ -30,7 +30,7 @@ def influence(
     X: Any,
     y: Any,
     *,
-    measures: str | Iterable[str] = ("leverage", "resid", "cooks_distance"),
+    measures: str | Iterable[str] = DEFAULT_MEASURES,
     weights: Any = None,
     offset: Any = None,
     cluster: Any = None,

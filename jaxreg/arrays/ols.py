@@ -13,7 +13,7 @@ from jaxreg.batch.call import Call
 from jaxreg.batch.operands import Operand
 from jaxreg.batch.program import Kernel
 from jaxreg.batch.runner import Run
-from jaxreg.kernels import ols as kernel
+from jaxreg.kernels import linear as kernel
 from jaxreg.kernels.effort import first_effort
 from jaxreg.kernels.results.ols import OLSFit
 from jaxreg.kernels.sandwich import SANDWICHES, Errors

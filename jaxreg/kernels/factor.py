@@ -5,6 +5,7 @@ jaxlib 0.10. Both factorisations here keep the columns in order, as R does, and 
 triangular `whitener` L with L G L' = I, so that the inverse of G is L'L.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import jax.numpy as jnp
@@ -36,6 +37,35 @@ def set_row(matrix: Array, index: Array, row: Array) -> Array:
     return matrix.at[index].set(row, mode="promise_in_bounds", wrap_negative_indices=False)
 
 
+def _kept(pivot: Array, floor: Array | None, index: Array | int) -> tuple[Array, Array]:
+    """The pivot and its inverse, both 0 if it is no larger in size than its floor."""
+    if floor is None:
+        return pivot, 1 / pivot
+    pivot = jnp.where(abs(pivot) > floor[index], pivot, 0)
+    return pivot, safe_divide(1, pivot)
+
+
+def eliminate_entries(
+    entry: Callable[[int, int], Array], k: int, floor: Float[Array, " k"] | None = None
+) -> tuple[list[list[Any]], list[Array]]:
+    """`eliminate` spelt out entry by entry, so that each operation vectorises over many matrices."""
+    rows: list[list[Any]] = []
+    pivots, inverses = [], []
+    for j in range(k):
+        given = [entry(j, c) for c in range(j)]
+        row, pivot = [0.0] * j + [1.0], entry(j, j)
+        for earlier, inverse in zip(rows, inverses, strict=True):
+            overlap = add_up(u * value for u, value in zip(earlier, given, strict=False))
+            pivot -= overlap * inverse * overlap
+            for c, u in enumerate(earlier):
+                row[c] -= overlap * inverse * u
+        pivot, inverse = _kept(pivot, floor, j)
+        rows.append(row)
+        pivots.append(pivot)
+        inverses.append(inverse)
+    return rows, pivots
+
+
 def eliminate(
     matrix: Float[Array, "k k"], floor: Float[Array, " k"] | None = None
 ) -> tuple[Float[Array, "k k"], Float[Array, " k"]]:
@@ -44,35 +74,15 @@ def eliminate(
     A pivot no larger in size than its `floor` is set to 0 and its column is skipped.
     """
     k = len(matrix)
-
-    def kept(pivot: Array, j: Array | int) -> tuple[Array, Array]:
-        if floor is None:
-            return pivot, 1 / pivot
-        pivot = jnp.where(abs(pivot) > floor[j], pivot, 0)
-        return pivot, safe_divide(1, pivot)
-
     if k <= NARROW:
-        # Scalars, so that vmap turns each operation into one over the whole tile.
-        rows: list[list[Any]] = []
-        pivots, inverses = [], []
-        for j in range(k):
-            row, pivot = [0.0] * j + [1.0], matrix[j, j]
-            for earlier, inverse in zip(rows, inverses, strict=True):
-                overlap = add_up(u * matrix[j, c] for c, u in enumerate(earlier))
-                pivot -= overlap * inverse * overlap
-                for c, u in enumerate(earlier):
-                    row[c] -= overlap * inverse * u
-            pivot, inverse = kept(pivot, j)
-            rows.append(row)
-            pivots.append(pivot)
-            inverses.append(inverse)
-        unit = jnp.stack([jnp.asarray(u, matrix.dtype) for r in rows for u in r + [0.0] * (k - len(r))])
-        return unit.reshape(k, k), jnp.stack(pivots)
+        rows, pivots = eliminate_entries(lambda i, j: matrix[i, j], k, floor)
+        entries = [jnp.asarray(u, matrix.dtype) for row in rows for u in row + [0.0] * (k - len(row))]
+        return jnp.stack(entries).reshape(k, k), jnp.stack(pivots)
 
     def step(j: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
         unit, inverses = state
         overlap = dot(unit, matrix[j])
-        pivot, inverse = kept(matrix[j, j] - total(overlap**2 * inverses), j)
+        _, inverse = _kept(matrix[j, j] - total(overlap**2 * inverses), floor, j)
         row = (jnp.arange(k) == j) - dot(overlap * inverses, unit)
         return set_row(unit, j, row), jnp.where(jnp.arange(k) == j, inverse, inverses)
 

@@ -5,7 +5,6 @@ is Fisher scoring. Convergence is judged by the relative offset, the length of t
 errors against the length of the residuals, so it does not depend on any units.
 """
 
-import dataclasses
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -20,17 +19,12 @@ from jaxreg.kernels.likelihood import Likelihood
 from jaxreg.kernels.products import cross_products, dot, total
 from jaxreg.kernels.separation import pulls, separates
 from jaxreg.kernels.status import Status, flag
+from jaxreg.kernels.stopping import Stopping
 
 # A member that needs more quick steps than these is left to `careful_irls`.
 _ROUGH_STEPS, _POLISHING_STEPS = 10, 4
 _ROUGH_TOLERANCE = 5e-4
 _MOST_HALVINGS = 50
-
-
-@dataclasses.dataclass(frozen=True)
-class Stopping:
-    max_iter: int
-    tol: float
 
 
 class Solution(NamedTuple):

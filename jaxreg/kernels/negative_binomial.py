@@ -10,7 +10,8 @@ from jaxtyping import Array, Float
 from jaxreg.kernels.effort import Effort
 from jaxreg.kernels.factor import epsilon, safe_divide, safe_sqrt
 from jaxreg.kernels.families import counts_with_extra_variance
-from jaxreg.kernels.irls import Solution, Stopping
+from jaxreg.kernels.irls import Solution
+from jaxreg.kernels.stopping import Stopping
 from jaxreg.kernels.likelihood import Likelihood, slope
 from jaxreg.kernels.newton import Derivatives, differentiable_minimum, minimise
 from jaxreg.kernels.products import cross_products, project, row_sums

@@ -44,4 +44,5 @@ class Influence(Members):
         return f"Influence({', '.join(shapes)})"
 
 
+DEFAULT_MEASURES = ("leverage", "resid", "cooks_distance")
 MEASURES = tuple(field.name for field in dataclasses.fields(Influence))

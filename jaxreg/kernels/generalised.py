@@ -8,7 +8,8 @@ from jaxreg.kernels.design import ROUNDING_ERRORS, Design, centre
 from jaxreg.kernels.effort import Effort, still_needed
 from jaxreg.kernels.factor import epsilon, safe_divide, safe_sqrt
 from jaxreg.kernels.families import Family
-from jaxreg.kernels.irls import Solution, Stopping, irls, is_small, observed_root, yardsticks
+from jaxreg.kernels.irls import Solution, irls, is_small, observed_root, yardsticks
+from jaxreg.kernels.stopping import Stopping
 from jaxreg.kernels.least_squares import factorise, weighted_step
 from jaxreg.kernels.likelihood import Likelihood
 from jaxreg.kernels.links import Link

@@ -1,0 +1,123 @@
+"""The result of a linear mixed model."""
+
+import math
+
+from jaxreg.kernels.results.fit import (
+    Fit,
+    Prediction,
+    check_interval,
+    check_only_for_prediction,
+    quietly,
+)
+from jaxreg.kernels.results.members import Values, result, static
+
+
+@result
+class LMMFit(Fit):
+    """Linear mixed models, with the batch axes in front of every array."""
+
+    loglik: Values
+    """The restricted log-likelihood under REML, as in lme4."""
+    sigma: Values
+    """The residual standard deviation."""
+    re_cov: Values
+    """(q, q) covariance of a group's random effects."""
+    icc: Values
+    """The random effects' share of the variance about the fixed effects, averaged over rows."""
+    blups: Values
+    """(groups, q) conditional means of the random effects, in the order of `group_labels`."""
+    blup_sd: Values
+    """(groups, q) their conditional standard deviations."""
+    group_labels: Values
+    """(groups,) the sorted labels that have a row in the fit, then NaN."""
+    n_groups: Values
+    mean_group_size: Values
+    """The size of a row's own group, averaged over rows."""
+    cov_slopes: Values | None
+    """(m, p, p) how the covariance moves with the variance estimates; it gives Satterthwaite's df."""
+    iterations: Values
+    reml: bool = static()
+    correlated: bool = static()
+    has_z: bool = static()
+
+    def _variance(self) -> Values:
+        return self.dispersion
+
+    def _criterion(self, penalty: Values) -> Values:
+        q = self.re_cov.shape[-1]
+        variances = 1 + (q * (q + 1) // 2 if self.correlated else q)
+        return penalty * self._real(self.rank + variances) - 2 * self.loglik
+
+    @quietly()
+    def _contrast_df(self, whitened: Values) -> Values:
+        xp = self._xp
+        if self.cov_slopes is None:
+            return xp.full_like(self.sigma[..., None], math.inf)
+        # df = 2 / var(log v), where v is the estimated variance: σ² gives 2/ν of it, and θ the rest.
+        squares = (whitened**2).sum(axis=-1)
+        rows = whitened[..., None, :, :]
+        changes = (rows @ self.cov_slopes * rows).sum(axis=-1)
+        nu = self._real(self.df_resid if self.reml else self.nobs)[..., None]
+        relative = changes / xp.where(squares > 0, squares, 1)[..., None, :]
+        return 1 / (1 / nu + (relative**2).sum(axis=-2))
+
+    @property
+    def df(self) -> Values:
+        """(p,) Satterthwaite's degrees of freedom of each test; infinite for z tests."""
+        return self._xp.where(self._xp.isnan(self.se), math.nan, self._wald_df())
+
+    @property
+    def dispersion(self) -> Values:
+        """The residual variance."""
+        return self.sigma**2
+
+    @property
+    def deviance(self) -> Values:
+        """−2 × `loglik`: the REML criterion, or the ML deviance."""
+        return -2 * self.loglik
+
+    @property
+    def re_sd(self) -> Values:
+        """(q,) standard deviations of the random effects."""
+        return self._xp.sqrt(self._xp.diagonal(self.re_cov, axis1=-2, axis2=-1))
+
+    @property
+    @quietly()
+    def re_corr(self) -> Values:
+        """(q, q) their correlations; NaN beside a variance of 0."""
+        sd = self.re_sd
+        return self._xp.clip(self.re_cov / (sd[..., None] * sd[..., None, :]), -1, 1)
+
+    @property
+    def design_effect(self) -> Values:
+        """1 + (m − 1) ICC: how many times the variance of a mean exceeds that of independent rows."""
+        return 1 + (self.mean_group_size - 1) * self.icc
+
+    @quietly()
+    def predict(
+        self,
+        X: Values,
+        *,
+        offset: Values | None = None,
+        interval: str | None = None,
+        level: float = 0.95,
+        Z: Values | None = None,
+    ) -> Values | Prediction:
+        """Means over all groups, X @ coef, for rows X of shape (..., rows, p).
+
+        With `interval="confidence"` (for that mean) or `"prediction"` (for a new observation in a
+        new group, which needs its `Z` if the fit had one), returns `Prediction(mean, low, high)`.
+        """
+        check_interval(interval, "confidence", "prediction")
+        check_only_for_prediction(interval, Z=Z)
+        X = self._new_rows("X", X, self.coef.shape[-1])
+        mean = self._linear_predictor(X, offset)
+        if interval is None:
+            return mean
+        if interval == "confidence":
+            return self._interval(X, mean, level)
+        if Z is None and self.has_z:
+            raise ValueError('the fit has a Z, so interval="prediction" needs Z= for the new rows')
+        Z = self._new_rows("Z", [[1.0]] if Z is None else Z, self.re_cov.shape[-1])
+        between = (Z @ self.re_cov * Z).sum(axis=-1)
+        return self._interval(X, mean, level, between + self.dispersion[..., None])
