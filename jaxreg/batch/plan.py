@@ -52,13 +52,16 @@ def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+# A tile fills the device, yet stays far below the 2**29 elements at which batched GPU routines have
+# gone wrong. A second worker copies one chunk while the other computes.
+ACCELERATOR = Policy(1 << 28, 1 << 28, 1 << 28, 1 << 20, workers=2, host_memory=False)
+
+
 def policy_for(device: Any) -> Policy:
-    if device.platform == "cpu":
-        # A tile and its intermediates stay in the second-level cache.
-        return Policy(int(os.environ.get("TB",1 << 18)), int(os.environ.get("CB",1 << 24)), int(os.environ.get("OB",1 << 22)), 1024, _cores(), host_memory=True)
-    # A tile fills the device, yet stays far below the 2**29 elements at which batched GPU routines
-    # have gone wrong. A second worker copies one chunk while the other computes.
-    return Policy(1 << 28, 1 << 28, 1 << 28, 1 << 20, 2, host_memory=False)
+    if device.platform != "cpu":
+        return ACCELERATOR
+    # A tile and its intermediates stay in the second-level cache.
+    return Policy(int(os.environ.get("TB",1 << 18)), int(os.environ.get("CB",1 << 24)), int(os.environ.get("OB",1 << 22)), 1024, _cores(), host_memory=True)
 
 
 @functools.cache

@@ -61,7 +61,7 @@ def _deviances(model: Likelihood, eta: Array, null_eta: Array) -> tuple[Array, A
     known = family.dispersion is not None
     if family.saturated is not None:
         terms = family.saturated(model.y, rows, deviance)
-        loglik = row_sums(terms, terms)[0] - (deviance / 2 if known else 0)
+        loglik = row_sums(terms)[0] - (deviance / 2 if known else 0)
     elif family.loglik is not None:
         dispersion = family.dispersion if known else safe_divide(deviance, rows.count)
         weights = jnp.ones_like(eta) if rows.weights is None else rows.keep(rows.weights, 1)
@@ -121,7 +121,7 @@ def attempt(
     df_resid = rows.count - outer.rank
     if family.dispersion is None:
         dispersion = safe_divide(pearson, df_resid)
-        size = row_sums(information * model.resolution(eta) ** 2, information)[0]
+        size = row_sums(information * model.resolution(eta) ** 2)[0]
         # Rounding errors in X reach the predictor in proportion to its terms before centring.
         terms = total(coef**2 * design.shift**2) * step.totals[1]
         perfect = (df_resid <= 0) | (pearson <= (4 * ROUNDING_ERRORS * epsilon(y)) ** 2 * (size + terms))

@@ -51,7 +51,7 @@ class Likelihood:
 
     def mean(self, values: Float[Array, " n"]) -> Float[Array, ""]:
         weighted = weigh(self.rows.weights, values)
-        return safe_divide(row_sums(weighted, weighted)[0], self.rows.total_weight)
+        return safe_divide(row_sums(weighted)[0], self.rows.total_weight)
 
     def typical_start(self) -> Float[Array, ""]:
         """One linear predictor that is possible for every row."""

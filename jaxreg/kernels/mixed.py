@@ -15,7 +15,7 @@ from jaxreg.kernels.least_squares import factorise, normal_factor, orthogonal_fa
 from jaxreg.kernels.newton import differentiable_minimum, flat_floor
 from jaxreg.kernels.products import by_column, cross_products, diagonal, dot, row_sums, total, weigh
 from jaxreg.kernels.reml import Evaluation, Problem, covariance_factor, evaluate, identified
-from jaxreg.kernels.reml_search import directions, has_one_optimum, moment_start, on_boundary, search
+from jaxreg.kernels.reml_search import directions, moment_start, on_boundary, one_start_suffices, search
 from jaxreg.kernels.results.lmm import LMMFit
 from jaxreg.kernels.rows import Rows, screen
 from jaxreg.kernels.sandwich import standard_errors
@@ -136,7 +136,9 @@ def attempt(
     noise_share = rows.count if rows.weights is None else safe_divide(1, rows.weights).sum()
 
     # With no df within groups, the optimum can lie where the residual variance vanishes.
-    boundary = on_boundary(theta, q, correlated) | ((df_within <= 0) & (abs(theta).max() > stop.tol**-0.4))
+    boundary = on_boundary(theta, q, correlated) | ((df_within <= 0) & (abs(theta).max() > epsilon(y) ** -0.18))
+    # Or the likelihood can have no maximum, and the search ends in rounding error.
+    perfect |= determined & (at.noise > epsilon(y) ** 0.35 * nu)
     status = flag(Status.RANK_DEFICIENT, prior.rank < p) | flag(Status.PERFECT_FIT, perfect)
     status |= flag(Status.UNIDENTIFIED, ~determined & ~exact)
     status |= flag(Status.NOT_CONVERGED, (status & FAILED == 0) & ~found.converged)
@@ -173,5 +175,5 @@ def attempt(
     if effort is Effort.CLEAN:
         clean &= ~design.guessed_wrong(row_sums(design.misses())[0])
     trusted = prior.accurate(design, rows) & sound & ~untested & jnp.isfinite(criterion)
-    trusted &= has_one_optimum(problem, at.precision, count)
+    trusted &= one_start_suffices(factors, count, df_within)
     return fit, still_needed(effort, trusted=trusted | (data_status & UNUSABLE_DATA != 0), clean=clean)

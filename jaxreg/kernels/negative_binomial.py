@@ -13,7 +13,7 @@ from jaxreg.kernels.families import counts_with_extra_variance
 from jaxreg.kernels.irls import Solution
 from jaxreg.kernels.stopping import Stopping
 from jaxreg.kernels.likelihood import Likelihood, slope
-from jaxreg.kernels.newton import Derivatives, differentiable_minimum, minimise
+from jaxreg.kernels.newton import differentiable_minimum, minimise
 from jaxreg.kernels.products import cross_products, project, row_sums
 from jaxreg.kernels.status import Status, blank, flag
 
@@ -26,8 +26,8 @@ class Overdispersed(NamedTuple):
     theta_se: Float[Array, ""]
 
 
-def _derivatives(poisson: Likelihood, columns: Float[Array, "p n"], x: Array) -> Derivatives:
-    """Of minus the log-likelihood, in the coefficients and then log α, where α = 1/θ."""
+def _derivatives(poisson: Likelihood, columns: Float[Array, "p n"], x: Array) -> tuple[Array, Array, Array]:
+    """Value, gradient and Hessian of minus the log-likelihood, in the coefficients and then log α, where α = 1/θ."""
     eta = poisson.predictor(columns, x[:-1])
 
     def at(log_alpha: Array) -> Likelihood:
@@ -57,12 +57,11 @@ def fit_theta(
     boundary = ~(excess > epsilon(y) ** 0.5 * size)
     skip = boundary | (start.status != 0)
     found = minimise(
-        lambda x: _derivatives(fixed, fixed_columns, x),
+        lambda x: (*_derivatives(fixed, fixed_columns, x), 16 * epsilon(y) * size),
         jnp.append(start.coef, jnp.log(jnp.where(skip, 1, excess / squares))),
         reach=lambda x: jnp.full_like(x, jnp.inf).at[-1].set(2),
         # Only an aliased column has no curvature at all.
         blur=lambda x: jnp.finfo(x.dtype).tiny ** 0.5,
-        noise=16 * epsilon(y) * size,
         max_iter=stop.max_iter,
         tol=stop.tol**1.5,
         skip=skip,

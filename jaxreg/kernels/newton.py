@@ -11,8 +11,8 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxreg.kernels.factor import eliminate, epsilon, inverse_root
 from jaxreg.kernels.products import diagonal, dot, total
 
-Derivatives = tuple[Float[Array, ""], Float[Array, " m"], Float[Array, "m m"]]
-"""A function's value, gradient and Hessian."""
+Derivatives = tuple[Float[Array, ""], Float[Array, " m"], Float[Array, "m m"], Float[Array, ""]]
+"""A function's value, gradient and Hessian, and the rounding error in the value."""
 
 _SHORTEST_STEP = 1e-9
 
@@ -50,21 +50,20 @@ def minimise(
     *,
     reach: Callable[[Array], Array],
     blur: Callable[[Array], Array],
-    noise: Float[Array, ""],
-    max_iter: int,
+    max_iter: int | Array,
     tol: float,
     skip: Bool[Array, ""],
 ) -> Minimum:
     """Minimise a deviance-like function, with one evaluation in each iteration.
 
-    `reach(x)` bounds each coordinate's step, curvature under `blur(x)` counts as none, and `noise`
-    is the rounding error in the value. It stops after a step that promised less than `tol`.
+    `reach(x)` bounds each coordinate's step, and curvature under `blur(x)` counts as none. It stops
+    after a step that promised less than `tol`, or less than the value can show.
     """
 
     def iterate(state: tuple) -> tuple:
         (x, value, count, _), step, length = state
         trial = x + length * step
-        trial_value, gradient, hessian = derivatives(trial)
+        trial_value, gradient, hessian, noise = derivatives(trial)
         proposal, promise = _descent(gradient, hessian, blur(trial))
         better = (trial_value <= value + noise) & jnp.isfinite(promise)
         shrink = 1 / jnp.maximum(1, (abs(proposal) / reach(trial)).max())
@@ -72,7 +71,7 @@ def minimise(
             jnp.where(better, new, old)
             for new, old in ((trial, x), (trial_value, value), (proposal * shrink, step))
         )
-        converged = better & (promise <= tol) & (shrink == 1)
+        converged = better & (promise <= tol + noise) & (shrink == 1)
         return Minimum(x, value, count + 1, converged), step, jnp.where(better, 1, length / 4)
 
     def unfinished(state: tuple) -> Array:

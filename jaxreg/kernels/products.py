@@ -42,7 +42,8 @@ def row_sums(*terms: Float[Array, "*shape n"]) -> tuple[Float[Array, "*shape"], 
     """The sum of each term over its last axis, in one pass."""
     if not terms or terms[0].shape[-1] > LONG:
         return tuple(term.sum(-1) for term in terms)
-    return _fused_sums(terms)
+    # XLA hands a lone sum to a library call, whose set-up outweighs a short one.
+    return _fused_sums(terms if len(terms) > 1 else terms * 2)[: len(terms)]
 
 
 def dot(a: Array, b: Array) -> Array:
@@ -84,7 +85,7 @@ def by_column(
 def total(values: Float[Array, "... k"]) -> Float[Array, "..."]:
     """The sum over a last axis that counts columns, not rows."""
     k = values.shape[-1]
-    return add_up(values[..., j] for j in range(k)) if k <= NARROW else row_sums(values, values)[0]
+    return add_up(values[..., j] for j in range(k)) if k <= NARROW else row_sums(values)[0]
 
 
 def diagonal(matrix: Float[Array, "k k"]) -> Float[Array, " k"]:

@@ -30,6 +30,8 @@ class Evaluation(NamedTuple):
     value: Float[Array, ""]
     gradient: Float[Array, " m"]
     hessian: Float[Array, "m m"]
+    noise: Float[Array, ""]
+    """The rounding error in `value`."""
     root: Float[Array, "k k"]
     """The whitener of [X y]'V⁻¹[X y]. Its last row is (−β, 1) / √(r'V⁻¹r)."""
     precision: Float[Array, "q q g"]
@@ -51,7 +53,7 @@ def _traces(
     (q, k, g), m = C.shape, len(D)
     flat = D.reshape(m, q * q)
     terms = A[:, None, :, None] * Y[None, :, None, :]
-    kronecker = row_sums(terms, terms)[0].reshape(q * q, q * q)
+    kronecker = row_sums(terms)[0].reshape(q * q, q * q)
     pairs = cross_products(C.reshape(q * k, g), None)[0].reshape(q, k, q, k).swapaxes(1, 2)
     return dot(dot(flat, kronecker), flat.T), dot(flat, pairs.reshape(q * q, k * k)).reshape(m, k, k)
 
@@ -63,14 +65,17 @@ def evaluate(problem: Problem, theta: Float[Array, " m"], E: Float[Array, "m q q
 
     # Whiten each group by I + RΨR'; F'F is then Z'V⁻¹Z and U'U its part of [X y]'V⁻¹[X y].
     spread = [[add_up(R[i, c] * factor[c, j] for c in range(i, q)) for j in range(q)] for i in range(q)]
-    unit, pivots = eliminate_entries(
-        lambda i, j: add_up(a * b for a, b in zip(spread[i], spread[j], strict=True)) + float(i == j), q
-    )
+
+    def entry(i: int, j: int) -> Array:
+        return add_up(a * b for a, b in zip(spread[i], spread[j], strict=True)) + float(i == j)
+
+    unit, pivots = eliminate_entries(entry, q)
     F, U = (
         jnp.stack([add_up(u * rows[c] for c, u in enumerate(unit[j])) * pivots[j] ** -0.5 for j in range(q)])
         for rows in (R, T)
     )
-    root = inverse_root(within + cross_products(transposed(U).reshape(k, -1), None)[0])
+    products = within + cross_products(transposed(U).reshape(k, -1), None)[0]
+    root = inverse_root(products)
     log_scales = -2 * jnp.log(diagonal(root))
     is_y = jnp.arange(k) == k - 1
 
@@ -79,9 +84,12 @@ def evaluate(problem: Problem, theta: Float[Array, " m"], E: Float[Array, "m q q
     C = per_group(transposed(F), jnp.stack([dot(scaled_root, U[j]) for j in range(q)]))
     counted = C if reml else C[:, -1:]
     K = per_group(counted, transposed(counted))
-    log_det = jnp.broadcast_to(add_up(map(jnp.log, pivots)), A.shape)
-    by_psi, log_det = row_sums(A - K, log_det)
-    value = log_det[0, 0] + total(log_scales * jnp.where(is_y, nu, float(reml)))
+    lost = add_up(entry(j, j) / pivots[j] for j in range(q))
+    log_det, lost = row_sums(add_up(map(jnp.log, pivots)), lost)
+    (by_psi,) = row_sums(A - K)
+    counts = jnp.where(is_y, nu, float(reml))
+    value = log_det + total(log_scales * counts)
+    noise = 16 * epsilon(value) * (abs(value) + lost + total(counts * dot(root**2, diagonal(products))))
 
     half = dot(E.reshape(m * q, q), factor.T).reshape(m, q, q)
     D = half + half.swapaxes(1, 2)
@@ -93,7 +101,7 @@ def evaluate(problem: Problem, theta: Float[Array, " m"], E: Float[Array, "m q q
     bend = 2 * dot(dot(E.swapaxes(1, 2).reshape(m * q, q), by_psi).reshape(m, -1), E.swapaxes(1, 2).reshape(m, -1).T)
     hessian = traces - dot(flat * shares.reshape(-1), flat.T) + bend
     gradient = dot(D.reshape(m, q * q), by_psi.reshape(-1))
-    return Evaluation(value, gradient, hessian, root, A, C[:, -1], slopes)
+    return Evaluation(value, gradient, hessian, noise, root, A, C[:, -1], slopes)
 
 
 def identified(factors: GroupFactors, df_resid: Float[Array, ""], E: Float[Array, "m q q"]) -> Bool[Array, ""]:
@@ -107,7 +115,7 @@ def identified(factors: GroupFactors, df_resid: Float[Array, ""], E: Float[Array
     D = E + E.swapaxes(1, 2)
     traces, slopes = _traces(A, A - 2 * K, C, D)
     size, _ = _traces(A, A, C, D)
-    along_sigma = dot(D.reshape(m, -1), row_sums(A - K, A)[0].reshape(-1))
+    along_sigma = dot(D.reshape(m, -1), row_sums(A - K)[0].reshape(-1))
     flat = slopes.reshape(m, -1)
     information = traces + dot(flat, flat.T) - safe_divide(along_sigma[:, None] * along_sigma, df_resid)
     _, pivots = eliminate(information, epsilon(R) ** 0.7 * diagonal(size))

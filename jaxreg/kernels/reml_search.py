@@ -11,11 +11,11 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxreg.kernels.effort import Effort
-from jaxreg.kernels.factor import epsilon, safe_divide
+from jaxreg.kernels.factor import epsilon, inverse_root, safe_divide, safe_sqrt
 from jaxreg.kernels.group_factors import GroupFactors, per_group, transposed
 from jaxreg.kernels.stopping import Stopping
 from jaxreg.kernels.newton import Minimum, minimise
-from jaxreg.kernels.products import add_up, cross_products, dot
+from jaxreg.kernels.products import add_up, cross_products, diagonal, dot, row_sums, total
 from jaxreg.kernels.reml import Problem, evaluate
 
 # A member that needs more steps than this from the moment start is left to the many starts.
@@ -80,6 +80,24 @@ def _rotation(leading: Float[Array, " q"]) -> Float[Array, "q q"]:
     return jnp.eye(len(unit), dtype=unit.dtype) - 2 * normal[:, None] * normal / (normal**2).sum()
 
 
+def _starts(start: Array, q: int, correlated: bool, effort: Effort) -> tuple[Array, Array]:
+    """Values of θ to start from, the moment start first, and the directions E for each."""
+    E = directions(q, correlated, start.dtype)
+    starts = [start[None]]
+    if not correlated and q > 1:
+        # Similar columns of Z compete for the same variance, however many groups there are.
+        starts.append(jnp.diag(start))
+    bases = [jnp.broadcast_to(E, (len(block), *E.shape)) for block in starts]
+    if effort is Effort.CAREFUL:
+        leading, sizes = zip(*_spread_starts(q, correlated), strict=True)
+        on_diagonal = [[size[i] * (i == j) for i, j in positions(q, correlated)] for size in sizes]
+        starts.append(jnp.array(on_diagonal, start.dtype))
+        # Each has axes of its own: a triangular Λ is slow to leave a first entry near 0.
+        rotations = jax.vmap(_rotation)(jnp.array(leading, start.dtype))
+        bases.append(jax.vmap(jax.vmap(dot, (None, 0)), (0, None))(rotations, E))
+    return jnp.concatenate(starts), jnp.concatenate(bases)
+
+
 def search(
     problem: Problem,
     start: Float[Array, " m"],
@@ -90,39 +108,41 @@ def search(
     effort: Effort,
     skip: Bool[Array, ""],
 ) -> Optimum:
-    """The signs in Λ are free, so the search has no bounds, and a variance of 0 is an ordinary minimum."""
+    """The signs in Λ are free, so there are no bounds, and a variance of 0 is an ordinary minimum."""
     problem, start = lax.stop_gradient((problem, start))
-    q, eps = len(problem.factors.R), epsilon(start)
-    E = directions(q, correlated, start.dtype)
+    eps, few_steps = epsilon(start), min(stop.max_iter, _QUICK_STEPS)
+    starts, bases = _starts(start, len(problem.factors.R), correlated, effort)
 
-    def descend(start: Array, E: Array, max_iter: int) -> Minimum:
+    def descend(start: Array, E: Array, max_iter: int | Array) -> Minimum:
         return minimise(
-            lambda theta: evaluate(problem, theta, E, reml)[:3],
+            lambda theta: evaluate(problem, theta, E, reml)[:4],
             start,
             reach=lambda theta: 1 + abs(theta).max(),
             blur=lambda theta: eps / (1 + abs(theta).max()) ** 2,
-            noise=200 * eps * problem.nu,
             max_iter=max_iter,
             tol=stop.tol**1.25,
             skip=skip,
         )
 
-    if effort is Effort.CAREFUL:
-        leading, sizes = zip(*_spread_starts(q, correlated), strict=True)
-        on_diagonal = [[s[i] * (i == j) for i, j in positions(q, correlated)] for s in sizes]
-        starts = jnp.concatenate([start[None], jnp.array(on_diagonal, start.dtype)])
-        # Each start has axes of its own: a triangular Λ is slow to leave a first entry near 0.
-        turned = jax.vmap(lambda axis: jax.vmap(dot, (None, 0))(_rotation(axis), E))(jnp.array(leading, start.dtype))
-        bases = jnp.concatenate([E[None], turned])
-        results = lax.map(lambda pair: descend(*pair, stop.max_iter), (starts, bases))
-        # Among equals, prefer one that converged, and then the earliest.
-        near = results.value <= results.value.min() + eps**0.5
-        best = jnp.argmax(near.astype(jnp.int32) + (near & results.converged))
-        found, E = jax.tree.map(lambda values: values[best], (results, bases))
+    def try_start(best: tuple[Minimum, Array], index: Array) -> tuple[tuple[Minimum, Array], None]:
+        # Every start gets a few steps. A last round carries the best one on, if it is unfinished.
+        last, (leader, axes) = index == len(starts), best
+        x, E = jnp.where(last, leader.x, starts[index]), jnp.where(last, axes, bases[index])
+        steps_left = jnp.where(leader.converged, 0, stop.max_iter - leader.iterations)
+        found = descend(x, E, jnp.where(last, steps_left, few_steps))
+        found = found._replace(iterations=found.iterations + last * leader.iterations)
+        # An equal value wins only if it is the first to converge.
+        margin = jnp.where(found.converged & ~leader.converged, eps**0.5, -(eps**0.5))
+        wins = found.value < jnp.where(last, jnp.inf, leader.value + margin)
+        return jax.tree.map(lambda new, old: jnp.where(wins, new, old), (found, E), best), None
+
+    if len(starts) == 1:
+        found, E = descend(start, bases[0], few_steps), bases[0]
     else:
-        found = descend(start, E, min(stop.max_iter, _QUICK_STEPS))
+        nothing = Minimum(start, jnp.full((), jnp.inf, start.dtype), jnp.int32(0), jnp.array(False))
+        (found, E), _ = lax.scan(try_start, (nothing, bases[0]), jnp.arange(len(starts) + 1))
     theta = jnp.where(abs(found.x) < eps ** (1 / 3), 0, found.x)
-    return Optimum(jnp.where(skip, start, theta), E, found.iterations, found.converged)
+    return Optimum(theta, E, found.iterations, found.converged)
 
 
 def on_boundary(theta: Float[Array, " m"], q: int, correlated: bool) -> Bool[Array, ""]:
@@ -130,5 +150,16 @@ def on_boundary(theta: Float[Array, " m"], q: int, correlated: bool) -> Bool[Arr
     return add_up(zero.astype(jnp.int32) for zero in zeros) > 0
 
 
-def has_one_optimum(problem: Problem, precision: Array, count: Array) -> Bool[Array, ""]:
-    return jnp.array(True)
+def one_start_suffices(factors: GroupFactors, groups: Array, df_within: Array) -> Bool[Array, ""]:
+    """Whether the groups are many and alike enough that rival optima are not a risk.
+
+    `imbalance` is the squared coefficient of variation of Z'Z over the groups. Its limit comes from
+    simulations of small, unbalanced designs, and lies below every one that had a rival optimum.
+    """
+    q = len(factors.R)
+    A = per_group(transposed(factors.R), factors.R)
+    whitener = inverse_root(row_sums(A)[0])[..., None]
+    shares = per_group(per_group(whitener, A), transposed(whitener))
+    imbalance = groups * total(total(row_sums(shares**2)[0])) / q - 1
+    spent_on_means = (len(factors.within) - 1 - total(diagonal(factors.within)[:-1])) / q
+    return (imbalance < (safe_sqrt(groups + 1 - spent_on_means) - 2.3) / 4) & (df_within >= 5)
