@@ -1,5 +1,7 @@
 """`jit`, `vmap`, `jvp` and `grad` through the fits, against finite differences."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -16,6 +18,9 @@ X = with_intercept(RNG.normal(size=32))
 WEIGHTS = RNG.uniform(0.5, 2, 32)
 LEVELS = X @ [1, 0.5] + (RNG.normal(size=(8, 2))[GROUPS] * X).sum(axis=1) + RNG.normal(size=32) / 2
 SIZES = RNG.gamma(2, np.exp(X @ [1.5, 0.4])) + 1
+
+# These programs are large and run once, so optimising them would be most of the time.
+jit = functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
 
 
 def summary(fit, *more):
@@ -54,12 +59,12 @@ def test_forward_and_reverse_derivatives_equal_finite_differences(function, y):
     above, below = (function(*(a + s * d for a, d in zip(point, direction, strict=True))) for s in (h, -h))
     expected = (above - below) / (2 * h)
 
-    value, tangent = jax.jit(lambda *p: jax.jvp(function, p, direction))(*point)
+    value, tangent = jit(lambda *p: jax.jvp(function, p, direction))(*point)
     close(value, (above + below) / 2, rtol=1e-7)
     close(tangent, expected, rtol=2e-5)
 
     mix = rng.normal(size=len(value))
-    gradient = jax.jit(jax.grad(lambda *p: function(*p) @ mix, argnums=(0, 1, 2)))(*point)
+    gradient = jit(jax.grad(lambda *p: function(*p) @ mix, argnums=(0, 1, 2)))(*point)
     close(sum((g * d).sum() for g, d in zip(gradient, direction, strict=True)), tangent @ mix, rtol=1e-8)
 
 
@@ -71,16 +76,16 @@ def test_second_derivatives_through_a_probit_fit():
 
     h = 1e-3
     expected = (slope(0.2 + h) - 2 * slope(0.2) + slope(0.2 - h)) / h**2
-    close(jax.jit(jax.grad(jax.grad(slope)))(0.2), expected, rtol=1e-4)
+    close(jit(jax.grad(jax.grad(slope)))(0.2), expected, rtol=1e-4)
 
 
 def test_the_intercept_column_has_a_derivative_too():
     def coef(X):
         return jaxreg.kernels.ols(X, LEVELS).coef
 
-    direction = np.random.default_rng(0).normal(size=X.shape)
+    direction = np.random.default_rng(1).normal(size=X.shape)
     change = np.linalg.lstsq(X + 1e-6 * direction, LEVELS)[0] - np.linalg.lstsq(X - 1e-6 * direction, LEVELS)[0]
-    close(jax.jvp(coef, (X,), (direction,))[1], change / 2e-6, rtol=1e-6)
+    close(jit(lambda X: jax.jvp(coef, (X,), (direction,))[1])(X), change / 2e-6, rtol=1e-6)
 
 
 ESTIMATORS = {
@@ -97,12 +102,12 @@ def test_vmap_equals_the_batched_call_and_failures_spoil_no_gradient(estimator):
     y[1, 3], y[2], y[3], y[4, 0] = np.nan, np.nan, 0, np.inf
     groups = np.tile(GROUPS * 3, (5, 1))
     expected = estimator(X, y, groups)
-    traced = jax.jit(jax.vmap(estimator, (None, 0, 0)))(X, y, groups)
+    traced = jit(jax.vmap(estimator, (None, 0, 0)))(X, y, groups)
     np.testing.assert_array_equal(traced.status, expected.status)
     assert list(expected.ok) == [True, True, False, False, False]
     close(traced.conf_int(), expected.conf_int(), rtol=1e-7)
 
-    @jax.jit
+    @jit
     @jax.grad
     def gradient(X, y):
         fit = estimator(X, y, groups)

@@ -124,8 +124,8 @@ def test_a_users_family_and_link_need_no_derivatives():
         dispersion=1.0,
     )
     y = np.random.default_rng(0).poisson((1.5 + GRID[:, 1] / 2) ** 3)
-    with pytest.warns(match="does not respect the domain|"):
-        expected = statsmodels_fit(y, GRID, sm.families.Poisson(sm.families.links.Power(1 / 3)))
+    peer = sm.families.Poisson(sm.families.links.Power(1 / 3), check_link=False)
+    expected = statsmodels_fit(y, GRID, peer)
     fit = jaxreg.glm(GRID, y, family)
     close([*fit.coef, *fit.se, fit.aic], [*expected.params, *expected.bse, expected.aic], rtol=1e-7)
 

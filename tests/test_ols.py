@@ -9,8 +9,16 @@ from jaxreg import Status
 from tests.support import close, unwarned, with_intercept
 
 
+RNG = np.random.default_rng()
+
+
+@pytest.fixture(autouse=True)
+def _seed():
+    RNG.bit_generator.state = np.random.default_rng(0).bit_generator.state
+
+
 def noise(*shape):
-    return np.random.default_rng(sum(shape)).normal(size=shape)
+    return RNG.normal(size=shape)
 
 
 def test_only_the_collinear_member_is_rank_deficient():

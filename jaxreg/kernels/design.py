@@ -28,6 +28,12 @@ class Design(NamedTuple):
     shifted: Bool[Array, ""]
     source: Float[Array, "n p"] | None = None
     """X, where `columns` is cheaper to compute again than to store."""
+    ones: Float[Array, " n"] | None = None
+    """1 in every row, carrying the derivative with respect to the intercept column."""
+
+    def less_level(self, y: Float[Array, " n"], level: Float[Array, ""]) -> Float[Array, " n"]:
+        """y less `level` times the intercept."""
+        return y - (level if self.ones is None else level * self.ones)
 
     def inside_loop(self, rows: Rows, zero: Float[Array, ""]) -> Float[Array, "p n"]:
         """`columns`, tied to a `zero` of the loop's state so that XLA does not store them first."""
@@ -90,7 +96,6 @@ def centre(X: Float[Array, "n p"], rows: Rows, effort: Effort) -> Design:
     _, exponent = jnp.frexp(abs(first) + spread)
     scale = jnp.ldexp(jnp.ones_like(shift), -exponent)
     raw = rows.keep(X.T)
-    # The second term is zero, but carries the derivative with respect to the intercept column.
     ones = 1 + (raw[0] - lax.stop_gradient(raw[0])) * unit[0]
     columns = rows.keep((raw - shift[:, None] * ones) * scale[:, None])
-    return Design(columns, shift, scale, unit, has_intercept, shifted)
+    return Design(columns, shift, scale, unit, has_intercept, shifted, ones=ones)

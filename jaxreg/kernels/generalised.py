@@ -19,6 +19,7 @@ from jaxreg.kernels.products import dot, project, row_sums, total
 from jaxreg.kernels.results.glm import GLMFit
 from jaxreg.kernels.rows import screen
 from jaxreg.kernels.sandwich import Errors, sandwich, standard_errors
+from jaxreg.kernels.separation import ran_away
 from jaxreg.kernels.status import NO_ESTIMATES, NO_TESTS, UNUSABLE_DATA, Status, blank, flag, merge
 
 
@@ -142,6 +143,9 @@ def attempt(
         undetermined |= ~jnp.isfinite(meat).all()
     se = standard_errors(whitener, effort, meat) * (safe_sqrt(dispersion) if meat is None else 1)
 
+    if prior is not None:
+        lost = ran_away(model, eta, factor, prior.rank)
+        solution = solution._replace(status=jnp.where(lost, Status.SEPARATION.value, solution.status))
     found = solution.status & NO_TESTS == 0
     status = solution.status | flag(Status.RANK_DEFICIENT, outer.rank < len(columns))
     status |= flag(Status.PERFECT_FIT, found & perfect)

@@ -12,11 +12,13 @@ The group is the last axis of every array, so that arithmetic on it vectorises.
 from typing import NamedTuple
 
 import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array, Float
 
-from jaxreg.kernels.factor import epsilon, safe_divide, safe_sqrt
+from jaxreg.kernels.effort import Effort
+from jaxreg.kernels.factor import epsilon, inverse_root, safe_divide, safe_sqrt
 from jaxreg.kernels.labels import Groups
-from jaxreg.kernels.products import add_up, cross_products
+from jaxreg.kernels.products import add_up, cross_products, dot, project
 
 
 class GroupFactors(NamedTuple):
@@ -24,6 +26,8 @@ class GroupFactors(NamedTuple):
     T: Float[Array, "q k g"]
     within: Float[Array, "k k"]
     """Over the k = p + 1 columns of [X y]."""
+    removed: Float[Array, " p"] | None = None
+    """Coefficients whose fit was taken out of y beforehand."""
 
     @property
     def ranks(self) -> Float[Array, " g"]:
@@ -40,7 +44,7 @@ def transposed(a: Float[Array, "i j g"]) -> Float[Array, "j i g"]:
 
 
 def reduce_groups(
-    Z: Float[Array, "q n"], X: Float[Array, "p n"], y: Float[Array, " n"], groups: Groups
+    Z: Float[Array, "q n"], X: Float[Array, "p n"], y: Float[Array, " n"], groups: Groups, effort: Effort
 ) -> GroupFactors:
     """All three are already multiplied by the square roots of the weights."""
     q = len(Z)
@@ -63,5 +67,15 @@ def reduce_groups(
         (X, of_X), (y, of_y) = remove(X), remove(y)
         R.append(jnp.stack(row))
         T.append(jnp.concatenate([of_X, of_y[None]]))
+    parts, removed = jnp.stack(T), None
     gram, mixed, (own,) = cross_products(X, None, y, (y**2,))
-    return GroupFactors(jnp.stack(R), jnp.stack(T), jnp.block([[gram, mixed[:, None]], [mixed, own]]))
+    if effort is Effort.CAREFUL:
+        # Where groups lie far apart, least squares leaves much of the fit within them, whose
+        # square would swamp the residual variance. The ridge spares columns that barely vary there.
+        root = inverse_root(lax.stop_gradient(gram) + epsilon(y) ** 0.4 * jnp.eye(len(X), dtype=y.dtype))
+        removed = dot(dot(root, lax.stop_gradient(mixed)), root)
+        y -= dot(removed, X)
+        parts = parts.at[:, -1].add(-dot(transposed(parts[:, :-1]).T, removed).T)
+        mixed, (own,) = project(X, y, (y**2,))
+    within = jnp.block([[gram, mixed[:, None]], [mixed, own]])
+    return GroupFactors(jnp.stack(R), parts, within, removed)

@@ -122,7 +122,8 @@ def careful_irls(model: Likelihood, columns: Float[Array, "p n"], stop: Stopping
     def iterate(state: tuple) -> tuple:
         (coef, count, _), deviance, _ = state
         eta = model.predictor(columns, coef)
-        score, weights, resolution = model.score(eta), model.fisher_information(eta), model.resolution(eta)
+        score, weights = model.score(eta), model.fisher_information(eta)
+        resolution = model.resolution(eta) + dot(abs(coef), abs(columns))
         step = weighted_step(columns, weights, score, yardsticks(score, weights, resolution), effort=Effort.CAREFUL)
         # Newton's step where the observed information is positive definite, otherwise Fisher's.
         root = observed_root(model, step.factor, step.factor.orthonormal(columns), eta)

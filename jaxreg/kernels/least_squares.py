@@ -130,7 +130,7 @@ class Regression(NamedTuple):
     factor: Factor
 
     def residuals(self, design: Design, rows: Rows, y: Float[Array, " n"]) -> Float[Array, " n"]:
-        return rows.keep(y - self.level) - dot(self.coef, design.columns)
+        return rows.keep(design.less_level(y, self.level)) - dot(self.coef, design.columns)
 
 
 def regress(
@@ -142,7 +142,7 @@ def regress(
     level = jnp.where(design.shifted, anchor, 0)
 
     def response(origin: Array) -> Array:
-        return rows.keep(y - origin)
+        return rows.keep(design.less_level(y, origin))
 
     z = response(level)
     score = weigh(rows.weights, z)
@@ -157,7 +157,7 @@ def regress(
         """A second step, on the residuals, wins back what rounding cost."""
         coef, effects, *_, pending = state
         zero = (~pending).astype(y.dtype)
-        columns, about = design.inside_loop(rows, zero), response(anchor + zero)
+        columns, about = design.inside_loop(rows, zero), rows.keep(y - (anchor + zero))
         residuals = response(level + zero) - dot(coef, columns)
         score = weigh(rows.weights, residuals)
         moments = (score * residuals, weigh(rows.weights, about), weigh(rows.weights, about**2))

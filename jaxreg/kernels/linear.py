@@ -36,7 +36,7 @@ def factorise_design(X: Float[Array, "n p"], weights: Float[Array, " n"] | None)
     """Prepare a design that many responses share."""
     rows = screen(Effort.CAREFUL, (X,), weights)
     design = centre(X, rows, Effort.CAREFUL)
-    return Factorised(rows, design, factorise(design, rows, Effort.CAREFUL))
+    return Factorised(rows, design._replace(ones=None), factorise(design, rows, Effort.CAREFUL))
 
 
 def attempt_shared(

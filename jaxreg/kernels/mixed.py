@@ -96,7 +96,7 @@ def attempt(
     B *= safe_sqrt(count)
     roots = None if rows.weights is None else safe_sqrt(rows.weights)
     columns = dot(B, effects), prior.orthonormal(design.columns), ols.residuals(design, rows, y) / length
-    factors = reduce_groups(*(weigh(roots, values) for values in columns), groups)
+    factors = reduce_groups(*(weigh(roots, values) for values in columns), groups, effort)
 
     df_resid = rows.count - prior.rank
     within_variance, df_within, no_variance = _within_fit(factors, rows.count, ols.noise / length**2)
@@ -120,7 +120,8 @@ def attempt(
     scale = 1 / at.root[-1, -1]
     variance = safe_divide((length * scale) ** 2, nu)
     sigma = safe_sqrt(variance)
-    update = dot(at.root[-1, :-1], prior.whitener) * jnp.where(exact, 0, -scale * length)
+    beta = -scale * at.root[-1, :-1] + (0 if factors.removed is None else factors.removed)
+    update = dot(beta, prior.whitener) * jnp.where(exact, 0, length)
     coef = design.restore(ols.coef + update) + ols.level * design.unit
     whitener = design.restore(dot(at.root[:-1, :-1], prior.whitener))
     criterion = at.value + nu * (1 + LOG_2PI + jnp.log(length**2 / jnp.maximum(nu, 1))) - rows.log_weights
@@ -175,5 +176,5 @@ def attempt(
     if effort is Effort.CLEAN:
         clean &= ~design.guessed_wrong(row_sums(design.misses())[0])
     trusted = prior.accurate(design, rows) & sound & ~untested & jnp.isfinite(criterion)
-    trusted &= one_start_suffices(factors, count, df_within)
+    trusted &= (at.noise < epsilon(y) ** 0.6 * nu) & one_start_suffices(factors, count, df_within)
     return fit, still_needed(effort, trusted=trusted | (data_status & UNUSABLE_DATA != 0), clean=clean)

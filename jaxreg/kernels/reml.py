@@ -59,7 +59,7 @@ def _traces(
 
 
 def evaluate(problem: Problem, theta: Float[Array, " m"], E: Float[Array, "m q q"], reml: bool) -> Evaluation:
-    (R, T, within), nu = problem
+    (R, T, within, _), nu = problem
     (q, k, _), m = T.shape, len(theta)
     factor = covariance_factor(theta, E)
 

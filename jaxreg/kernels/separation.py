@@ -11,6 +11,8 @@ from jaxtyping import Array, Bool, Float
 
 from jaxreg.kernels.factor import epsilon
 from jaxreg.kernels.likelihood import Likelihood
+from jaxreg.kernels.least_squares import Factor
+from jaxreg.kernels.products import total
 from jaxreg.kernels.rows import Rows
 
 
@@ -25,3 +27,16 @@ def separates(change: Float[Array, " n"], pull: Float[Array, " n"], rows: Rows) 
     size = rows.keep(abs(change)).max()
     against = rows.keep(jnp.where(pull == 0, abs(change), -pull * change)).max()
     return (size > 0) & (against <= epsilon(change) ** (2 / 3) * size) & jnp.isfinite(size)
+
+
+def ran_away(model: Likelihood, eta: Array, final: Factor, rank: Array) -> Bool[Array, ""]:
+    """Whether the search passed the point where a step can prove separation.
+
+    Rows that are fitted to within rounding have no weight. If only they determine a direction, the
+    `final` factor of the information loses rank, or leaves their predictors all but unknown.
+    """
+    assert final.basis is not None
+    pulled = model.rows.keep(pulls(model, model.score(eta))) != 0
+    typical_weight = model.fisher_information(eta).sum() / model.rows.count
+    vagueness = total((final.basis**2).T) * typical_weight / (1 + abs(eta)) ** 2
+    return (pulled & ((final.rank < rank) | (vagueness > epsilon(eta) ** -0.6))).any()

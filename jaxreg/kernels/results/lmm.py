@@ -54,6 +54,8 @@ class LMMFit(Fit):
         if self.cov_slopes is None:
             return xp.full_like(self.sigma[..., None], math.inf)
         # df = 2 / var(log v), where v is the estimated variance: σ² gives 2/ν of it, and θ the rest.
+        size = abs(whitened).sum(axis=-1, keepdims=True)
+        whitened = whitened / xp.where(size > 0, size, 1)
         squares = (whitened**2).sum(axis=-1)
         rows = whitened[..., None, :, :]
         changes = (rows @ self.cov_slopes * rows).sum(axis=-1)
