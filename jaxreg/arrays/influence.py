@@ -87,4 +87,4 @@ def influence(
         raise ValueError(
             f"the data have batch shape {call.batch_shape}, but the fit has {fit.batch_shape}"
         )
-    return call.map(Kernel.of(kernel.influence, measures=wanted))
+    return call.map(Kernel.of(kernel.influence, measures=wanted, differentiable=call.traced))

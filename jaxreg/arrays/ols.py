@@ -14,7 +14,7 @@ from jaxreg.batch.operands import Operand
 from jaxreg.batch.program import Kernel
 from jaxreg.batch.runner import Run
 from jaxreg.kernels import linear as kernel
-from jaxreg.kernels.effort import first_effort
+from jaxreg.kernels.effort import Effort, first_effort
 from jaxreg.kernels.results.ols import OLSFit
 from jaxreg.kernels.sandwich import SANDWICHES, Errors
 
@@ -77,6 +77,11 @@ def _fit_shared_design(call: Call, errors: Errors, run: Run) -> None:
         shared = shared._replace(rows=shared.rows._replace(used=None, weights=None))
     operands = jax.tree.map(lambda x: Operand("X", x, x.ndim, np.dtype(x.dtype)), shared)
     footprint = (design if errors.robust else response).signature.nbytes
-    options = (("errors", errors), ("weighted", weights is not None))
-    project = Kernel(kernel.attempt_shared, options, reorder_sums=True)
-    run.apply(project, (operands, response, clusters), footprint=footprint)
+    members = None
+    for one_pass in (True, False):
+        options = {"errors": errors, "weighted": weights is not None, "one_pass": one_pass}
+        project = Kernel(kernel.attempt_shared, tuple(options.items()), reorder_sums=one_pass)
+        run.apply(project, (operands, response, clusters), members, footprint)
+        members = run.asking(Effort.MASKED)
+        if not len(members):
+            break

@@ -1,6 +1,7 @@
 """One argument of a batched call, and how a chunk of its members reaches the device."""
 
 import dataclasses
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ import numpy as np
 
 # XLA's CPU client reads a buffer in place only if it starts on this boundary.
 ALIGNMENT = 64
+_HUGE_PAGE = 1 << 21
 
 Selection = range | np.ndarray
 """Positions of members in the flattened batch."""
@@ -35,10 +37,14 @@ class Signature(NamedTuple):
         return capacity * self.size + (ALIGNMENT // self.dtype.itemsize if in_place else 0)
 
 
-def _aligned_empty(size: int, dtype: np.dtype) -> np.ndarray:
-    raw = np.empty(size * dtype.itemsize + ALIGNMENT, np.uint8)
-    start = -raw.ctypes.data % ALIGNMENT
-    return raw[start : start + size * dtype.itemsize].view(dtype)
+def aligned_empty(size: int, dtype: np.dtype) -> np.ndarray:
+    """A flat buffer that XLA can read in place. A large one is laid on whole huge pages, since the
+    small pages at its two ends would take longer to fault in than all the rest."""
+    nbytes = size * dtype.itemsize
+    boundary = _HUGE_PAGE if nbytes >= _HUGE_PAGE // 2 else ALIGNMENT
+    raw = np.empty(nbytes + 2 * boundary, np.uint8)
+    start = -raw.ctypes.data % boundary
+    return raw[start : start + nbytes].view(dtype)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,11 +57,11 @@ class Operand:
     core_ndim: int
     dtype: np.dtype
 
-    @property
+    @functools.cached_property
     def batch_shape(self) -> tuple[int, ...]:
         return tuple(self.array.shape[: self.array.ndim - self.core_ndim])
 
-    @property
+    @functools.cached_property
     def signature(self) -> Signature:
         batch_shape = self.batch_shape
         strides = getattr(self.array, "strides", None)
@@ -108,7 +114,7 @@ class Operand:
             if start >= 0 and count == padded and first + count * width <= start + size:
                 return array.reshape(-1)[start : start + size], first - start
 
-        buffer = _aligned_empty(size, self.dtype)
+        buffer = aligned_empty(size, self.dtype)
         block = buffer[: padded * width].reshape(padded, *self.signature.core_shape)
         block[:count] = self.take(batch_shape, members)
         block[count:] = block[count - 1]

@@ -1,8 +1,8 @@
 """How work is cut up on each kind of device.
 
 A tile is the members that one vmapped call handles together; a chunk is the tiles that one
-dispatch handles in turn. Neither depends on the size of the batch on a CPU, so a new batch size
-compiles nothing. On an accelerator they grow in a few fixed steps.
+dispatch handles in turn. Both come in a few fixed sizes, and a chunk need not be full, so new
+batch sizes soon stop compiling.
 """
 
 import dataclasses
@@ -13,13 +13,20 @@ from typing import Any
 import jax
 
 _SMALLEST_CHUNK = 1 << 21
+_ONE_THREAD = {
+    "xla_cpu_multi_thread_eigen": False,
+    "xla_cpu_enable_concurrency_optimized_scheduler": False,
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+}
 
 
 @dataclasses.dataclass(frozen=True)
 class Policy:
     tile_bytes: int
     chunk_bytes: int
+    """The most input in one dispatch."""
     output_bytes: int
+    """The most output from one dispatch."""
     most_in_tile: int
     workers: int
     host_memory: bool
@@ -61,7 +68,7 @@ def policy_for(device: Any) -> Policy:
     if device.platform != "cpu":
         return ACCELERATOR
     # A tile and its intermediates stay in the second-level cache.
-    return Policy(int(os.environ.get("TB",1 << 18)), int(os.environ.get("CB",1 << 24)), int(os.environ.get("OB",1 << 22)), 1024, _cores(), host_memory=True)
+    return Policy(1 << 18, 1 << 24, 1 << 22, 1024, workers=_cores(), host_memory=True)
 
 
 @functools.cache
@@ -73,7 +80,7 @@ def _accepted(option: str) -> bool:
     return True
 
 
-def compiler_options(device: Any, reorder_sums: bool) -> dict[str, Any]:
+def compiler_options(device: Any, reorder_sums: bool, tiled: bool) -> dict[str, Any]:
     """XLA options under which sums over rows use vector instructions (three times quicker).
 
     XLA's older CPU emitters reorder the additions in a reduction and nothing else, and compile
@@ -83,10 +90,12 @@ def compiler_options(device: Any, reorder_sums: bool) -> dict[str, Any]:
     """
     if device.platform != "cpu":
         return {}
+    # The engine's own threads fill the cores, and XLA's would only pass each tile between them.
+    options: dict[str, Any] = {"xla_cpu_enable_fast_min_max": False, **(_ONE_THREAD if tiled else {})}
     if _accepted("xla_cpu_use_fusion_emitters"):
-        return {"xla_cpu_use_fusion_emitters": False, "xla_cpu_enable_fast_min_max": False}
-    if not reorder_sums:
-        return {}
-    exact = ("nans", "infs", "division", "functions")
-    honoured = {f"xla_cpu_fast_math_honor_{what}": True for what in exact}
-    return {"xla_cpu_enable_fast_math": True, "xla_cpu_enable_fast_min_max": False, **honoured}
+        return options | {"xla_cpu_use_fusion_emitters": False}
+    if reorder_sums:
+        exact = ("nans", "infs", "division", "functions")
+        options |= {f"xla_cpu_fast_math_honor_{what}": True for what in exact}
+        options |= {"xla_cpu_enable_fast_math": True}
+    return options

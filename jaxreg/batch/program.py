@@ -56,12 +56,7 @@ def _compile(
 ) -> Callable[..., Any]:
     sharding = jax.sharding.SingleDeviceSharding(device)
     specs = [jax.ShapeDtypeStruct(shape, dtype, sharding=sharding) for shape, dtype in shapes]
-    options = compiler_options(device, kernel.reorder_sums)
-    import os
-    options = {**options, **eval(os.environ.get("OPT", "{}"))}
-    if os.environ.get("SMALL"):
-        from jax.experimental.scheduling_groups import xla_metadata_call
-        function = xla_metadata_call(function,xla_cpu_small_call='true',inlineable='false')
+    options = compiler_options(device, kernel.reorder_sums, tiled=donated > 0)
     return jax.jit(function, donate_argnums=range(donated), keep_unused=True, compiler_options=options).lower(*specs).compile()
 
 

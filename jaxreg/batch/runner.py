@@ -1,12 +1,14 @@
 """The chunk runner: a kernel over concrete arrays, on all cores, in bounded memory."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxreg.batch.operands import ALIGNMENT, Selection
@@ -51,7 +53,12 @@ def _in_parallel(work: Callable[[Any], None], items: Sequence[Any], workers: int
             helper.result()
 
 
-_S={}
+@functools.lru_cache(2)
+def _spare_outputs(shapes: tuple[Any, ...], device: Any) -> list[list[jax.Array]]:
+    """Output buffers that have been read, for XLA to write again. New ones would page-fault."""
+    return []
+
+
 def _chunks(members: Selection, tile: int, capacity: int, policy: Policy) -> list[Selection]:
     edges: list[Selection] = []
     if policy.host_memory and isinstance(members, range) and len(members) > capacity + 2 * tile:
@@ -122,7 +129,8 @@ class Run:
                 store.make_writable()
         sizes = [s.window_size(program.capacity, policy.host_memory) for s in signatures]
 
-        spares = _S.setdefault(id(program),[]) if __import__("os").environ.get("KEEP") else []
+        spares = _spare_outputs(tuple(program.output_shapes), device)
+        allocate = np.empty if policy.host_memory else functools.partial(jnp.empty, device=device)
 
         def run_chunk(chunk: Selection) -> None:
             buffers, offsets = zip(
@@ -136,11 +144,11 @@ class Run:
             try:
                 spare = spares.pop()
             except IndexError:
-                spare = [np.empty(shape, dtype) for shape, dtype in program.output_shapes]
+                spare = [allocate(shape, dtype) for shape, dtype in program.output_shapes]
             results = program.run(*spare, *buffers, control)
             for store, output, values in zip(self.stores, program.outputs, results, strict=True):
                 store.put(chunk, values, output.shared)
-            if not self.placement.resident:
+            if policy.host_memory:
                 spares.append(results)
 
         chunks = _chunks(selection, tile, program.capacity, policy)

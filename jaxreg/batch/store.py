@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg.batch.operands import Selection, Signature
+from jaxreg.batch.operands import Selection, Signature, aligned_empty
 
 
 class HostStore:
@@ -16,19 +16,18 @@ class HostStore:
         self.shape = (members, *output.core_shape)
         self.values: Any = None
         if not output.shared or members == 0:
-            self.values = np.empty(self.shape, output.dtype)
+            self.values = aligned_empty(members * output.size, output.dtype).reshape(self.shape)
 
     def make_writable(self) -> None:
         if not self.values.flags.writeable:
             self.values = self.values.copy()
 
     def put(self, members: Selection, values: jax.Array, shared: bool) -> None:
-        block = np.asarray(values)
         if self.values is None:
-            self.values = np.broadcast_to(block.copy(), self.shape)
+            self.values = np.broadcast_to(np.array(values), self.shape)
         elif self.values.flags.writeable:
             where = slice(members.start, members.stop) if isinstance(members, range) else members
-            self.values[where] = block if shared else block[: len(members)]
+            self.values[where] = np.asarray(values)[... if shared else slice(len(members))]
 
     def collect(self) -> np.ndarray:
         return self.values

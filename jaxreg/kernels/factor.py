@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-from jaxreg.kernels.products import NARROW, add_up, diagonal, dot, project, total, weigh
+from jaxreg.kernels.products import NARROW, add_up, cross_products, diagonal, dot, project, total, weigh
 
 _HALVED_ABOVE = 24
 
@@ -101,7 +101,7 @@ def inverse_root(
         h = k // 2
         top = inverse_root(gram[:h, :h], halvings=halvings - 1)
         coupling = dot(gram[h:, :h], top.T)
-        bottom = inverse_root(gram[h:, h:] - dot(coupling, coupling.T), halvings=halvings - 1)
+        bottom = inverse_root(gram[h:, h:] - cross_products(coupling, None)[0], halvings=halvings - 1)
         corner = -dot(bottom, dot(coupling, top))
         return jnp.block([[top, jnp.zeros((h, k - h), gram.dtype)], [corner, bottom]])
     unit, pivots = eliminate(gram, floor)

@@ -144,6 +144,15 @@ _BERNOULLI = _family(
     dispersion=1.0,
     saturated=lambda y, *_: jnp.zeros_like(y),
 )
+_WHOLE_COUNTS = _family(
+    "poisson",
+    _poisson,
+    _COUNTS[0],
+    lambda y: (y >= 0) & (y == jnp.floor(y)),
+    "log",
+    dispersion=1.0,
+    saturated=lambda y, *_: saturated_poisson(y, whole=True),
+)
 
 
 def counts_with_extra_variance(alpha: Array | float, name: str = "negative_binomial") -> Family:
@@ -224,6 +233,7 @@ FAMILIES = {
             *_COUNTS,
             dispersion=1.0,
             saturated=lambda y, rows, _: rows.weigh(saturated_poisson(y)),
+            shortcut=_WHOLE_COUNTS,
         ),
         _family("gamma", _gamma, *_POSITIVE, "inverse", saturated=_gamma_saturated),
         _family(

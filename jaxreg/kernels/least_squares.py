@@ -134,9 +134,13 @@ class Regression(NamedTuple):
 
 
 def regress(
-    design: Design, rows: Rows, y: Float[Array, " n"], effort: Effort, factor: Factor | None = None
+    design: Design, rows: Rows, y: Float[Array, " n"], effort: Effort, factor: Factor | None = None, *, one_pass: bool = False
 ) -> Regression:
-    """Least squares. `rss` is NaN if the intercept guessed at `Effort.CLEAN` proves not to be one."""
+    """Least squares, refined by a second step where the fit is close enough to need one.
+
+    `rss` is NaN if the intercept guessed at `Effort.CLEAN` proves not to be one, or if `one_pass`
+    forbids a second step that is needed.
+    """
     # Sums of squares about one observed value lose at most a factor n to cancellation.
     anchor = jnp.where(design.has_intercept & (rows.count > 0), lax.stop_gradient(rows.first(y)), 0)
     level = jnp.where(design.shifted, anchor, 0)
@@ -168,8 +172,12 @@ def regress(
 
     rss = squares - total(step.effects**2)
     cancelled = squares + total(step.coef**2 * factor.squares)
-    state = step.coef, step.effects, rss, drift, squares, (effort is Effort.CAREFUL) | (rss < epsilon(y) ** (1 / 3) * cancelled)
-    state = refine(state) if effort is Effort.CAREFUL else lax.while_loop(lambda s: s[-1], refine, state)
+    close = rss < epsilon(y) ** (1 / 3) * cancelled
+    state: tuple[Array, ...] = step.coef, step.effects, blank(close, rss), drift, squares, close
+    if effort is Effort.CAREFUL:
+        state = refine((*state[:-1], jnp.array(True)))
+    elif not one_pass:
+        state = lax.while_loop(lambda state: state[-1], refine, state)
     coef, effects, rss, drift, squares, _ = state
     if misses:
         rss = blank(design.guessed_wrong(misses[0]), rss)

@@ -58,13 +58,19 @@ def influence(
     cluster: Real[Array, " n"] | None,
     *,
     measures: tuple[str, ...],
+    differentiable: bool = True,
 ) -> Influence:
     """The `measures` for each row of the data that gave `fit`; NaN in the rows that it left out."""
-    used = complete_rows((X, y, offset, cluster), weights)
-    columns = by_column(lambda x: jnp.where(used, x, 0), X)
-    y, weights, offset = (v if v is None else jnp.where(used, v, 0) for v in (y, weights, offset))
+    if differentiable:
+        # A NaN that reaches only rows which are left out would still spoil a gradient.
+        used = complete_rows((X, y, offset, cluster), weights)
+        X = jnp.where(used[:, None], X, 0)
+        y, weights, offset = (v if v is None else jnp.where(used, v, 0) for v in (y, weights, offset))
+    columns = by_column(lambda x: x, X)
     aliased = jnp.isnan(fit.coef)
     eta = dot(jnp.where(aliased, 0, fit.coef), columns) + (0 if offset is None else offset)
+    if not differentiable:
+        used = complete_rows((y - eta, cluster), weights)
     if isinstance(fit, GLMFit):
         residuals = _glm_residuals(fit, eta, y, weights, used)
         known = fit.family.dispersion is not None

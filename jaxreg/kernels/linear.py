@@ -46,10 +46,11 @@ def attempt_shared(
     *,
     errors: Errors,
     weighted: bool,
+    one_pass: bool,
 ) -> tuple[OLSFit, Int[Array, ""]]:
     """Fit one response on a prepared design. One with missing rows of its own needs `attempt`."""
     rows, design, factor = shared
-    regression = regress(design, rows, y, Effort.MASKED, factor)
+    regression = regress(design, rows, y, Effort.MASKED if one_pass else Effort.CAREFUL, factor, one_pass=one_pass)
     fit, clean = _summarise(rows, design, regression, y, cluster, errors, weighted, Effort.CAREFUL)
     return fit, still_needed(Effort.CLEAN, trusted=True, clean=clean)
 

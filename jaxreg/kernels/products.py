@@ -133,13 +133,13 @@ def _wide_gram(columns: Float[Array, "p n"], weights: Array | None) -> Float[Arr
     pairs = [(i, j) for i in range(len(panels)) for j in range(i + 1)]
     sums = row_sums(*(weigh(weights, panels[i])[:, None] * panels[j] for i, j in pairs))
     block = dict(zip(pairs, sums, strict=True))
-    fresh = [index * width - start for index, start in enumerate(starts)]
-    return jnp.block(
-        [
-            [(block[i, j] if i >= j else block[j, i].T)[a:, b:] for j, b in enumerate(fresh)]
-            for i, a in enumerate(fresh)
-        ]
-    )
+    k = len(panels)
+    grid = jnp.stack([block[i, j] if i >= j else block[j, i].T for i in range(k) for j in range(k)])
+    gram = grid.reshape(k, k, width, width).swapaxes(1, 2).reshape(k * width, k * width)
+    for axis in (0, 1) if k * width > p else ():
+        before, _, after = jnp.split(gram, [(k - 1) * width, (2 * k - 1) * width - p], axis)
+        gram = jnp.concatenate([before, after], axis)
+    return gram
 
 
 def cross_products(
