@@ -19,8 +19,14 @@ TOOLS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
 # For each task, the extra that it needs and its commands. Options go to the last command.
 TASKS = {
     "demo": ("", [["python", "examples/tour.py"]]),
-    "test": ("[test]", [["pytest", "-q", "-n", "auto", "--maxprocesses", "8", "--dist", "loadfile"]]),
-    "lint": ("[lint]", [["ruff", "check"], ["ruff", "format", "--check"], ["lint-imports"], ["mypy"]]),
+    "test": (
+        "[test]",
+        [["pytest", "-q", "-n", "auto", "--maxprocesses", "8", "--dist", "loadfile"]],
+    ),
+    "lint": (
+        "[lint]",
+        [["ruff", "check"], ["ruff", "format", "--check"], ["lint-imports"], ["mypy"]],
+    ),
     "benchmark": ("[benchmark]", [["python", "-m", "benchmarks"]]),
 }
 

@@ -23,7 +23,9 @@ def shape(text: str) -> tuple[int, ...]:
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
-    parser.add_argument("workloads", nargs="*", help=f"any of {', '.join(WORKLOADS)}; all by default")
+    parser.add_argument(
+        "workloads", nargs="*", help=f"any of {', '.join(WORKLOADS)}; all by default"
+    )
     parser.add_argument(
         "--shape",
         type=shape,
@@ -32,7 +34,9 @@ def main() -> None:
     parser.add_argument("--scale", type=int, default=1, help="multiply the number of members")
     parser.add_argument("--device", choices=("cpu", "gpu"), default="cpu", help="where jaxreg runs")
     parser.add_argument("--seconds", type=float, default=5, help="timing for each workload")
-    parser.add_argument("--chart", type=Path, default=Path("benchmark.png"), help="the file to draw")
+    parser.add_argument(
+        "--chart", type=Path, default=Path("benchmark.png"), help="the file to draw"
+    )
     options = parser.parse_args()
     if unknown := set(options.workloads) - set(WORKLOADS):
         parser.error(f"unknown workload: {', '.join(sorted(unknown))}")
@@ -41,7 +45,9 @@ def main() -> None:
     for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
         os.environ.pop(name, None)
     versions = f"Python {platform.python_version()}, JAX {version('jax')}, NumPy {version('numpy')}"
-    caption = f"float64 on {options.device}, {os.cpu_count()} {platform.machine()} cores, {versions}"
+    caption = (
+        f"float64 on {options.device}, {os.cpu_count()} {platform.machine()} cores, {versions}"
+    )
     print(f"{caption}. Times are medians for one fit.\n\n{report.HEADER}", flush=True)
 
     results = []
@@ -51,7 +57,9 @@ def main() -> None:
         workload = dataclasses.replace(WORKLOADS[name], shape=(members, rows, columns))
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
             try:
-                results.append(process.submit(measure, workload, options.device, options.seconds).result())
+                results.append(
+                    process.submit(measure, workload, options.device, options.seconds).result()
+                )
             except ValueError as error:
                 parser.exit(1, f"{name}: {error}\n")
         print(report.row(results[-1]), flush=True)

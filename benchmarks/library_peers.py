@@ -11,7 +11,9 @@ import numpy as np
 from benchmarks.numpy_peers import Arrays
 
 
-def statsmodels(X: np.ndarray, y: np.ndarray, family: str | None = None, cooks: bool = False) -> Arrays:
+def statsmodels(
+    X: np.ndarray, y: np.ndarray, family: str | None = None, cooks: bool = False
+) -> Arrays:
     import statsmodels.api as sm
 
     def fit(X: np.ndarray, y: np.ndarray) -> Arrays:
@@ -19,7 +21,11 @@ def statsmodels(X: np.ndarray, y: np.ndarray, family: str | None = None, cooks: 
             result = sm.GLM(y, X, getattr(sm.families, family.title())()).fit(tol=1e-12)
         else:
             result = sm.OLS(y, X).fit()
-        return result.params, result.bse, *([result.get_influence().cooks_distance[0]] if cooks else [])
+        return (
+            result.params,
+            result.bse,
+            *([result.get_influence().cooks_distance[0]] if cooks else []),
+        )
 
     designs = np.broadcast_to(X, (*y.shape, X.shape[-1]))
     return tuple(map(np.array, zip(*map(fit, designs, y), strict=True)))
@@ -38,7 +44,9 @@ def _vmapped_ols(X: jax.Array, y: jax.Array) -> Any:
     def fit(X: jax.Array, y: jax.Array) -> Any:
         unscaled = jnp.linalg.inv(X.T @ X)
         coef = unscaled @ (y @ X)
-        return coef, jnp.sqrt(((y - X @ coef) ** 2).sum() / (len(y) - len(coef)) * jnp.diag(unscaled))
+        return coef, jnp.sqrt(
+            ((y - X @ coef) ** 2).sum() / (len(y) - len(coef)) * jnp.diag(unscaled)
+        )
 
     return jax.vmap(fit, (None if X.ndim == 2 else 0, 0))(X, y)
 
@@ -49,7 +57,9 @@ def plain_jax(X: np.ndarray, y: np.ndarray, device: str) -> Arrays:
     put = functools.partial(jax.device_put, device=jax.devices(device)[0])
     with jax.enable_x64(True):
         blocks = [
-            jax.device_get(_vmapped_ols(put(X if X.ndim == 2 else X[i : i + size]), put(y[i : i + size])))
+            jax.device_get(
+                _vmapped_ols(put(X if X.ndim == 2 else X[i : i + size]), put(y[i : i + size]))
+            )
             for i in range(0, len(y), size)
         ]
     return tuple(map(np.concatenate, zip(*blocks, strict=True)))

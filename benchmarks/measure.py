@@ -69,7 +69,9 @@ def _checked(peer: Peer, X: np.ndarray, y: np.ndarray, expected: tuple) -> tuple
         # A peer has no answer to compare where jaxreg reports that none exists.
         known = np.isfinite(ours[some])
         message = f"{peer.name} disagrees with jaxreg"
-        np.testing.assert_allclose(theirs[known], ours[some][known], peer.rtol, 1e-8, err_msg=message)
+        np.testing.assert_allclose(
+            theirs[known], ours[some][known], peer.rtol, 1e-8, err_msg=message
+        )
     if len(calls) > 1:
         calls.sort(key=lambda call: min(_seconds(call) for _ in range(3)))
     return calls[0], len(y[some])
@@ -81,7 +83,9 @@ def measure(workload: Workload, device: str, seconds: float) -> Measurement:
     first_call, peak_bytes = _first_call(ours)
     expected = ours()
     entrants = {"jaxreg": (ours, len(y))}
-    entrants |= {peer.name: _checked(peer, X, y, expected) for peer in workloads.peers(workload, device)}
+    entrants |= {
+        peer.name: _checked(peer, X, y, expected) for peer in workloads.peers(workload, device)
+    }
     del expected
 
     # Taking turns spreads any drift in the machine's speed evenly.

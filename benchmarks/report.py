@@ -44,12 +44,17 @@ def draw_chart(results: list[Measurement], caption: str, path: Path) -> None:
     axes = figure.subplots()
     rows, ratios = range(len(results)), [result.ratio for result in results]
     targets = [result.workload.target for result in results]
-    colours = ["#2b6cb0" if ratio >= target else "#dd8a2e" for ratio, target in zip(ratios, targets, strict=True)]
+    colours = [
+        "#2b6cb0" if ratio >= target else "#dd8a2e"
+        for ratio, target in zip(ratios, targets, strict=True)
+    ]
     axes.barh(rows, [ratio - 1 for ratio in ratios], left=1, height=0.6, color=colours)
     axes.plot(targets, rows, "k|", markersize=15, label="target (orange bars miss it)")
     for position, result in enumerate(results):
         end = 1.07 * max(result.ratio, result.workload.target, 1)
-        axes.text(end, position, f"{result.ratio:.1f}× {result.fastest_peer}", va="center", fontsize=9)
+        axes.text(
+            end, position, f"{result.ratio:.1f}× {result.fastest_peer}", va="center", fontsize=9
+        )
     axes.axvline(1, color="black", linewidth=0.8)
     axes.set(xscale="log", xlim=(min(0.8, 0.9 * min(ratios)), 8 * max(ratios + targets)))
     axes.xaxis.set_major_formatter("{x:g}×")

@@ -41,7 +41,11 @@ WORKLOADS = {
     "logistic": Workload("Logistic", "binomial", (20_000, 100, 4), 2.5),
     **{
         f"{name}{p}": Workload(title, model, (4_000, 200, p), 1.2)
-        for name, title, model in (("ols", "OLS", "ols"), ("poisson", "Poisson", "poisson"), ("logistic", "Logistic", "binomial"))
+        for name, title, model in (
+            ("ols", "OLS", "ols"),
+            ("poisson", "Poisson", "poisson"),
+            ("logistic", "Logistic", "binomial"),
+        )
         for p in (12, 40)
     },
     "slope": Workload("REML, correlated slope", "slope", (10_000, 18, 10), 30),
@@ -58,7 +62,10 @@ def draw(workload: Workload) -> tuple[np.ndarray, np.ndarray]:
     rng, (members, n, p) = np.random.default_rng(0), workload.shape
     if workload.model in ("slope", "intercept"):
         X = np.column_stack([np.ones(n * p), np.tile(np.arange(p), n)])
-        effects = rng.normal(size=(members, n, 2)) * [25, 6 * (workload.model == "slope")] + [250, 10]
+        effects = rng.normal(size=(members, n, 2)) * [25, 6 * (workload.model == "slope")] + [
+            250,
+            10,
+        ]
         return X, (effects @ X[:p].T).reshape(members, -1) + rng.normal(0, 25, (members, n * p))
     X = rng.normal(size=(n, p) if workload.model == "shared" else (members, n, p))
     X[..., 0] = 1
@@ -74,7 +81,9 @@ def ours(workload: Workload, device: str) -> Fit:
     def fit(X: np.ndarray, y: np.ndarray) -> Arrays:
         model = workload.model
         if model in ("slope", "intercept"):
-            mixed = jaxreg.lmm(X, y, _groups(workload), Z=X if model == "slope" else None, device=device)
+            mixed = jaxreg.lmm(
+                X, y, _groups(workload), Z=X if model == "slope" else None, device=device
+            )
             return mixed.coef, mixed.se, mixed.df
         if model in ("poisson", "binomial"):
             general = jaxreg.glm(X, y, model, device=device)
@@ -82,7 +91,9 @@ def ours(workload: Workload, device: str) -> Fit:
         linear = jaxreg.ols(X, y, device=device)
         if model != "cooks":
             return linear.coef, linear.se
-        rows = jaxreg.influence(linear, X, y, measures=("leverage", "cooks_distance"), device=device)
+        rows = jaxreg.influence(
+            linear, X, y, measures=("leverage", "cooks_distance"), device=device
+        )
         return linear.coef, linear.se, rows.cooks_distance
 
     return fit
@@ -96,11 +107,21 @@ def peers(workload: Workload, device: str) -> list[Peer]:
         loop = partial(library_peers.mixedlm_rs, groups=_groups(workload), slope=model == "slope")
         return [Peer("mixedlm-rs loop", (loop,), members=200, rtol=1e-3)]
     options = {"family": model} if model in ("poisson", "binomial") else {"cooks": model == "cooks"}
-    whole: Callable[..., Arrays] = partial(numpy_peers.irls if "family" in options else numpy_peers.ols, **options)
+    whole: Callable[..., Arrays] = partial(
+        numpy_peers.irls if "family" in options else numpy_peers.ols, **options
+    )
     found = [
-        Peer("tuned NumPy", tuple(partial(numpy_peers.in_chunks, whole, size) for size in CHUNK_SIZES)),
+        Peer(
+            "tuned NumPy",
+            tuple(partial(numpy_peers.in_chunks, whole, size) for size in CHUNK_SIZES),
+        ),
         Peer("plain NumPy", (whole,)),
-        Peer("statsmodels loop", (partial(library_peers.statsmodels, **options),), members=50, rtol=1e-4),
+        Peer(
+            "statsmodels loop",
+            (partial(library_peers.statsmodels, **options),),
+            members=50,
+            rtol=1e-4,
+        ),
     ]
     if model in ("ols", "shared"):
         found.append(Peer("plain jit(vmap)", (partial(library_peers.plain_jax, device=device),)))

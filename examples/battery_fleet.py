@@ -28,7 +28,9 @@ def read_fleet(path: Path) -> Fleet:
         rows = (row for row in reader if "".join(row).strip())
         header = [name.strip().lower() for name in next(rows, [])]
         if not set(COLUMNS) <= set(header):
-            raise ValueError(f"the first row must name {', '.join(COLUMNS)}, with commas between; found {header}")
+            raise ValueError(
+                f"the first row must name {', '.join(COLUMNS)}, with commas between; found {header}"
+            )
         for row in rows:
             if len(row) != len(header):
                 raise ValueError(f"line {reader.line_num} has {len(row)} fields, not {len(header)}")
@@ -66,7 +68,9 @@ def report(fleet: Fleet) -> None:
     rows = jaxreg.influence(fits, X, capacity)
 
     print(f"{len(fleet)} cells, {fits.nobs.sum():,} readings, {fits.ok.sum()} fits ok")
-    print(f"{'cell':10} {'cycles':>6} {'R²':>7} {'sd, mAh':>8} {'max Cook':>9} {'at cycle':>9} {'off, mAh':>9}")
+    print(
+        f"{'cell':10} {'cycles':>6} {'R²':>7} {'sd, mAh':>8} {'max Cook':>9} {'at cycle':>9} {'off, mAh':>9}"
+    )
     cooks = np.nan_to_num(rows.cooks_distance, nan=-1)
     for index, (name, fit) in enumerate(zip(fleet, fits, strict=True)):
         if not fit.ok:
@@ -80,7 +84,9 @@ def report(fleet: Fleet) -> None:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("file", nargs="?", type=Path, metavar="FILE")
     path = parser.parse_args().file
     try:

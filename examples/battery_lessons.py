@@ -24,7 +24,9 @@ print(f"  slope {1000 * fit.coef[1]:.3f} ± {1000 * fit.se[1]:.3f} mAh/cycle")
 
 print("What a standard error means: 5,000 more such cells")
 fits = jaxreg.ols(line(cycles), fade + rng.normal(0, 0.02, (5000, 21)))
-print(f"  sd of slopes {1000 * fits.coef[:, 1].std():.4f}; mean SE {1000 * fits.se[:, 1].mean():.4f}")
+print(
+    f"  sd of slopes {1000 * fits.coef[:, 1].std():.4f}; mean SE {1000 * fits.se[:, 1].mean():.4f}"
+)
 print(f"  coverage of 95% intervals {covers(fits.conf_int()[:, 1], -0.0012):.3f}")
 
 print("Counts of cracks against temperature")
@@ -43,11 +45,15 @@ cycles = np.arange(0, 501, 5)
 capacity = 2.5 - 0.001 * cycles + rng.normal(0, 0.01, 101)
 capacity[-1] -= 0.15
 fit = jaxreg.ols(line(cycles), capacity)
-rows = jaxreg.influence(fit, line(cycles), capacity, measures=("leverage", "cooks_distance", "loo_coef"))
+rows = jaxreg.influence(
+    fit, line(cycles), capacity, measures=("leverage", "cooks_distance", "loo_coef")
+)
 worst = rows.cooks_distance.argmax()
 print(f"  largest Cook's distance {rows.cooks_distance[worst]:.2f} at cycle {cycles[worst]}")
 print(f"  leverage {rows.leverage[worst]:.3f} (mean {rows.leverage.mean():.3f})")
-print(f"  slope {1000 * fit.coef[1]:.3f}, and {1000 * rows.loo_coef[worst, 1]:.3f} without the point")
+print(
+    f"  slope {1000 * fit.coef[1]:.3f}, and {1000 * rows.loo_coef[worst, 1]:.3f} without the point"
+)
 
 print("Readings within cells: 2,000 experiments on 6 cool and 6 hot cells, 15 readings each")
 hot, cell = np.arange(12) >= 6, np.repeat(np.arange(12), 15)
@@ -57,7 +63,9 @@ naive = jaxreg.ols(line(hot[cell]), readings)
 means = jaxreg.ols(line(hot), readings.reshape(2000, 12, 15).mean(axis=2))
 mixed = jaxreg.lmm(line(hot[cell]), readings, cell)
 print("  coverage of the effect of heat")
-print(f"    OLS on readings (z) {np.mean(np.abs(naive.coef[:, 1] + 0.05) <= 1.96 * naive.se[:, 1]):.3f}")
+print(
+    f"    OLS on readings (z) {np.mean(np.abs(naive.coef[:, 1] + 0.05) <= 1.96 * naive.se[:, 1]):.3f}"
+)
 print(f"    OLS on cell means {covers(means.conf_int()[:, 1], -0.05):.3f}")
 print(f"    REML with Satterthwaite's df {covers(mixed.conf_int()[:, 1], -0.05):.3f}")
 print(f"  design effect at the true variances {1 + 14 * 0.03**2 / (0.03**2 + 0.02**2):.1f}")

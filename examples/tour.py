@@ -52,7 +52,9 @@ print(f"  {coverage(fit, 1, 0.3)}\n")
 subject, day = np.divmod(np.arange(180), 10)
 design = np.column_stack([np.ones(180), day])
 effects = rng.normal(size=(10_000, 18, 2)) * [25, 6]
-reaction = ((effects[:, subject] + [250, 10]) * design).sum(axis=2) + rng.normal(0, 25, (10_000, 180))
+reaction = ((effects[:, subject] + [250, 10]) * design).sum(axis=2) + rng.normal(
+    0, 25, (10_000, 180)
+)
 fit = timed(
     "10,000 mixed models with a random slope",
     lambda: jaxreg.lmm(design, reaction, subject, Z=design),
@@ -63,4 +65,6 @@ print("A member that cannot be fitted gets a reason, and the others go on:")
 responses = [[1.0, 2.9, 5.2, 7.0], [1.0, np.nan, 5.2, 7.0], [4.0] * 4, [1.0, np.inf, 5.2, 7.0]]
 with warnings.catch_warnings(action="ignore", category=jaxreg.FitWarning):
     for member in jaxreg.ols(design[:4], responses):
-        print(f"  slope {member.coef[1]:5.2f} ± {member.se[1]:4.2f}  {jaxreg.Status(member.status).describe()}")
+        print(
+            f"  slope {member.coef[1]:5.2f} ± {member.se[1]:4.2f}  {jaxreg.Status(member.status).describe()}"
+        )

@@ -19,16 +19,28 @@ def draw(model, index):
     """X, y and labels: few groups, unequal sizes, and variances from 0 to large."""
     rng = np.random.default_rng([list(SETS).index(model), index])
     while True:
-        sizes = np.minimum(np.ceil(2 * rng.pareto(1.2, rng.integers(3, MOST_GROUPS + 1))), 14).astype(int)
+        sizes = np.minimum(
+            np.ceil(2 * rng.pareto(1.2, rng.integers(3, MOST_GROUPS + 1))), 14
+        ).astype(int)
         if 2 * len(sizes) + 4 <= sizes.sum() <= ROWS and (sizes > 1).sum() >= 3:
             break
     groups = np.repeat(np.arange(len(sizes)), sizes)
     n = len(groups)
-    x = rng.normal(size=n) + rng.choice([0, 1]) * rng.normal(size=len(sizes))[groups] + rng.choice([0, 3])
+    x = (
+        rng.normal(size=n)
+        + rng.choice([0, 1]) * rng.normal(size=len(sizes))[groups]
+        + rng.choice([0, 3])
+    )
     sd = 10 ** rng.uniform(-2, 0.8, 2) * (rng.random(2) > 0.15)
     r = rng.uniform(-1, 1)
     effects = rng.normal(size=(len(sizes), 2)) @ np.array([[1, r], [0, (1 - r * r) ** 0.5]]) * sd
-    y = 1 + x + effects[groups, 0] + (model != "intercept") * effects[groups, 1] * x + rng.normal(size=n)
+    y = (
+        1
+        + x
+        + effects[groups, 0]
+        + (model != "intercept") * effects[groups, 1] * x
+        + rng.normal(size=n)
+    )
     return np.column_stack([np.ones(n), x]), y, groups
 
 

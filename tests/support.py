@@ -15,7 +15,9 @@ def close(actual, expected, rtol=1e-9, floor=0.0):
     expected = np.asarray(expected, dtype=float)
     size = np.abs(expected[np.isfinite(expected)]).max(initial=0)
     assert np.shape(actual) == expected.shape or expected.ndim == 0
-    np.testing.assert_allclose(np.asarray(actual, dtype=float), expected, rtol=rtol, atol=floor * size)
+    np.testing.assert_allclose(
+        np.asarray(actual, dtype=float), expected, rtol=rtol, atol=floor * size
+    )
 
 
 def unwarned(estimator, *args, **options):
@@ -40,7 +42,9 @@ def design(frame, terms):
             return (frame[level[1]] == level[2]).to_numpy(float)
         return frame[name].to_numpy(float)
 
-    return np.column_stack([np.prod([factor(name) for name in term.split(":")], axis=0) for term in terms])
+    return np.column_stack(
+        [np.prod([factor(name) for name in term.split(":")], axis=0) for term in terms]
+    )
 
 
 def reference(folder, file, name):

@@ -50,7 +50,9 @@ CASES = {
     "df_method must be one of": lambda: lmm(X, Y, G, df_method="guess"),
     "groups is traced, so n_groups=": lambda: jax.jit(lambda g: lmm(X, Y, g, dtype="float32"))(G),
     "fit must come from ols or glm": lambda: influence(X, X, Y),
-    "measures must be one of.*cooks_distance'": lambda: influence(ols(X, Y), X, Y, measures=["cooks_dist"]),
+    "measures must be one of.*cooks_distance'": lambda: influence(
+        ols(X, Y), X, Y, measures=["cooks_dist"]
+    ),
     "X must have the fit's 2 columns": lambda: influence(ols(X, Y), X[:, :1], Y),
     "X has 5 rows, fewer than": lambda: influence(ols(X, Y), X[:5], Y[:5]),
     "the fit used weights=": lambda: influence(ols(X, Y, weights=Y), X, Y),

@@ -49,14 +49,17 @@ def lmm(X, y, w):
 
 
 @pytest.mark.parametrize(
-    ("function", "y"), [(ols, LEVELS), (gamma_log, SIZES), (negative_binomial, SIZES), (lmm, LEVELS)]
+    ("function", "y"),
+    [(ols, LEVELS), (gamma_log, SIZES), (negative_binomial, SIZES), (lmm, LEVELS)],
 )
 def test_forward_and_reverse_derivatives_equal_finite_differences(function, y):
     rng = np.random.default_rng(0)
     point = (X, y, WEIGHTS)
     direction = (rng.normal(size=(32, 2)) * [0, 1], *rng.normal(size=(2, 32)))
     h = 1e-5
-    above, below = (function(*(a + s * d for a, d in zip(point, direction, strict=True))) for s in (h, -h))
+    above, below = (
+        function(*(a + s * d for a, d in zip(point, direction, strict=True))) for s in (h, -h)
+    )
     expected = (above - below) / (2 * h)
 
     value, tangent = jit(lambda *p: jax.jvp(function, p, direction))(*point)
@@ -65,7 +68,11 @@ def test_forward_and_reverse_derivatives_equal_finite_differences(function, y):
 
     mix = rng.normal(size=len(value))
     gradient = jit(jax.grad(lambda *p: function(*p) @ mix, argnums=(0, 1, 2)))(*point)
-    close(sum((g * d).sum() for g, d in zip(gradient, direction, strict=True)), tangent @ mix, rtol=1e-8)
+    close(
+        sum((g * d).sum() for g, d in zip(gradient, direction, strict=True)),
+        tangent @ mix,
+        rtol=1e-8,
+    )
 
 
 def test_second_derivatives_through_a_probit_fit():
@@ -84,7 +91,10 @@ def test_the_intercept_column_has_a_derivative_too():
         return jaxreg.kernels.ols(X, LEVELS).coef
 
     direction = np.random.default_rng(1).normal(size=X.shape)
-    change = np.linalg.lstsq(X + 1e-6 * direction, LEVELS)[0] - np.linalg.lstsq(X - 1e-6 * direction, LEVELS)[0]
+    change = (
+        np.linalg.lstsq(X + 1e-6 * direction, LEVELS)[0]
+        - np.linalg.lstsq(X - 1e-6 * direction, LEVELS)[0]
+    )
     close(jit(lambda X: jax.jvp(coef, (X,), (direction,))[1])(X), change / 2e-6, rtol=1e-6)
 
 

@@ -26,18 +26,30 @@ def products(a, b):
     return {"dot": a @ b, "largest": a.max()}
 
 
-@given(shapes=mutually_broadcastable_shapes(num_shapes=2, min_side=0, max_side=4, max_dims=3), chunk=st.sampled_from([None, 1, 5]))
+@given(
+    shapes=mutually_broadcastable_shapes(num_shapes=2, min_side=0, max_side=4, max_dims=3),
+    chunk=st.sampled_from([None, 1, 5]),
+)
 def test_batch_axes_broadcast_as_in_numpy(shapes, chunk):
-    a, b = (np.arange(np.prod((*shape, 3)), dtype=int).reshape(*shape, 3) for shape in shapes.input_shapes)
+    a, b = (
+        np.arange(np.prod((*shape, 3)), dtype=int).reshape(*shape, 3)
+        for shape in shapes.input_shapes
+    )
     result = jaxreg.batched(products, [1, 1], chunk_size=chunk)(a, b)
     np.testing.assert_array_equal(result["dot"], (a * b).sum(axis=-1), strict=True)
-    np.testing.assert_array_equal(result["largest"], np.broadcast_to(a.max(axis=-1), shapes.result_shape))
+    np.testing.assert_array_equal(
+        result["largest"], np.broadcast_to(a.max(axis=-1), shapes.result_shape)
+    )
 
 
 @given(start=st.integers(0, 9), count=st.integers(2, 2900), chunk=st.sampled_from([7, 256]))
 def test_every_alignment_and_size_reaches_the_right_members(start, count, chunk):
     a = X.reshape(-1)[start : start + 10 * count].reshape(count, 10)
-    close(jaxreg.batched(products, [1, 1], chunk_size=chunk)(a, Y[:count])["dot"], (a * Y[:count]).sum(axis=1), floor=1e-14)
+    close(
+        jaxreg.batched(products, [1, 1], chunk_size=chunk)(a, Y[:count])["dot"],
+        (a * Y[:count]).sum(axis=1),
+        floor=1e-14,
+    )
 
 
 def test_new_batch_sizes_stop_compiling():
@@ -55,7 +67,13 @@ def test_new_batch_sizes_stop_compiling():
 
 @pytest.mark.parametrize(
     "stored",
-    [np.asfortranarray, lambda a: a.astype(">f8"), lambda a: np.repeat(a, 2, axis=0)[::2], np.ndarray.tolist, np.ma.array],
+    [
+        np.asfortranarray,
+        lambda a: a.astype(">f8"),
+        lambda a: np.repeat(a, 2, axis=0)[::2],
+        np.ndarray.tolist,
+        np.ma.array,
+    ],
     ids=["fortran", "big-endian", "strided", "list", "masked"],
 )
 def test_any_layout_gives_the_same_fit(stored):
@@ -82,7 +100,12 @@ def test_a_memory_mapped_file_is_converted_a_chunk_at_a_time(tmp_path):
 
 def test_results_are_immutable_pytrees_of_members():
     fit = jaxreg.ols(X[:6].reshape(2, 3, 10, 2), Y[:6].reshape(2, 3, 10))
-    assert (len(fit), len(fit[0]), fit[..., 1].batch_shape, fit[1, 2].batch_shape) == (2, 3, (2,), ())
+    assert (len(fit), len(fit[0]), fit[..., 1].batch_shape, fit[1, 2].batch_shape) == (
+        2,
+        3,
+        (2,),
+        (),
+    )
     close([member.coef[1] for row in fit for member in row], SLOPES[:6])
     assert fit.conf_int().shape == (2, 3, 2, 2)
     assert all(10 not in leaf.shape for leaf in jax.tree.leaves(fit))
@@ -131,9 +154,16 @@ def test_float32_on_request():
     groups = np.arange(120) // 10
     design = with_intercept(np.arange(120) % 10 / 10)
     eta = design @ [1, 1] + rng.normal(size=(20, 12))[:, groups] / 2
-    for estimator, y, third in ((jaxreg.glm, rng.poisson(np.exp(eta)), "poisson"), (jaxreg.lmm, rng.normal(eta, 0.5), groups)):
-        single, double = (estimator(design, y, third, dtype=dtype) for dtype in (np.float32, np.float64))
-        assert {leaf.dtype for leaf in (single.coef, single.se, single.aic, single.df)} == {np.dtype("f4")}
+    for estimator, y, third in (
+        (jaxreg.glm, rng.poisson(np.exp(eta)), "poisson"),
+        (jaxreg.lmm, rng.normal(eta, 0.5), groups),
+    ):
+        single, double = (
+            estimator(design, y, third, dtype=dtype) for dtype in (np.float32, np.float64)
+        )
+        assert {leaf.dtype for leaf in (single.coef, single.se, single.aic, single.df)} == {
+            np.dtype("f4")
+        }
         close(single.conf_int(), double.conf_int(), rtol=1e-3, floor=1e-4)
 
 
@@ -152,9 +182,16 @@ def test_the_accelerator_plan_on_a_cpu(monkeypatch, x64, kind):
     fit = unwarned(jaxreg.ols, kind(X), kind(y), chunk_size=1024)
     assert isinstance(fit.coef, jax.Array) == (kind is jnp.asarray)
     expected = SLOPES.copy()
-    expected[[7, 2999, 1500]] = *(np.linalg.lstsq(X[i, 1:], Y[i, 1:])[0][1] for i in (7, 2999)), np.nan
+    expected[[7, 2999, 1500]] = (
+        *(np.linalg.lstsq(X[i, 1:], Y[i, 1:])[0][1] for i in (7, 2999)),
+        np.nan,
+    )
     close(fit.coef[:, 1], expected, floor=1e-13)
-    close(jaxreg.ols(kind(X[0]), kind(Y), chunk_size=1024).coef, np.linalg.lstsq(X[0], Y.T)[0].T, floor=1e-13)
+    close(
+        jaxreg.ols(kind(X[0]), kind(Y), chunk_size=1024).coef,
+        np.linalg.lstsq(X[0], Y.T)[0].T,
+        floor=1e-13,
+    )
 
 
 def test_a_large_batch_of_wide_and_singular_designs_finishes():

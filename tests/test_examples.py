@@ -50,7 +50,9 @@ def test_battery_fleet_on_seversons_cells(example, data_folder):
     assert summary == "123 cells, 100,208 readings, 123 fits ok"
     printed = {line.split()[0]: line.split()[1:] for line in lines}
     for name, cell in list(pd.read_csv(path).groupby("cell"))[::10]:
-        fit = sm.OLS(cell["discharge_capacity_ah"].to_numpy(), np.vander(cell["cycle"] / 1000, 5)).fit()
+        fit = sm.OLS(
+            cell["discharge_capacity_ah"].to_numpy(), np.vander(cell["cycle"] / 1000, 5)
+        ).fit()
         cooks = fit.get_influence().cooks_distance[0]
         assert printed[name][1] == f"{fit.rsquared:.4f}"
         assert printed[name][3:5] == [f"{cooks.max():.3f}", str(cell["cycle"].iloc[cooks.argmax()])]
@@ -64,7 +66,11 @@ def test_battery_fleet_without_a_file_and_with_a_wrong_one(example, tmp_path, ca
     assert "line 2" in capsys.readouterr().err
 
 
-PAGES = [page for page in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))) if ">>>" in page.read_text("utf-8")]
+PAGES = [
+    page
+    for page in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))
+    if ">>>" in page.read_text("utf-8")
+]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -46,12 +46,16 @@ def test_separation_is_found_exactly_where_a_linear_program_finds_it(link):
 
     def separated(X, y):
         signed = X * (2 * y - 1)[:, None]
-        return optimize.linprog(-signed.sum(axis=0), -signed, np.zeros(12), bounds=(-1, 1)).fun < -1e-9
+        return (
+            optimize.linprog(-signed.sum(axis=0), -signed, np.zeros(12), bounds=(-1, 1)).fun < -1e-9
+        )
 
     expected = np.array([separated(*data) for data in zip(X, y, strict=True)])
     assert 0.2 < expected.mean() < 0.8
     fit = unwarned(jaxreg.glm, X, y, "binomial", link=link)
-    np.testing.assert_array_equal(fit.status & ~Status.RANK_DEFICIENT.value, expected * Status.SEPARATION)
+    np.testing.assert_array_equal(
+        fit.status & ~Status.RANK_DEFICIENT.value, expected * Status.SEPARATION
+    )
 
 
 def test_a_far_point_on_the_right_side_is_not_separation():
@@ -66,7 +70,9 @@ def test_a_far_point_on_the_right_side_is_not_separation():
 def test_a_saturated_poisson_model_has_ordinary_tests():
     fit = jaxreg.glm([[1, 0], [1, 1]], [4, 9], "poisson")
     assert fit.status == 0
-    close([*fit.coef, *fit.se], [np.log(4), np.log(9 / 4), 1 / 2, (1 / 4 + 1 / 9) ** 0.5], rtol=1e-8)
+    close(
+        [*fit.coef, *fit.se], [np.log(4), np.log(9 / 4), 1 / 2, (1 / 4 + 1 / 9) ** 0.5], rtol=1e-8
+    )
     assert np.isnan(fit.overdispersion().p_value)
 
 
@@ -90,7 +96,11 @@ def test_negative_binomial_without_overdispersion_is_the_poisson_fit():
     assert list(fit.status) == [Status.BOUNDARY, 0, Status.SEPARATION]
     poisson = jaxreg.glm(GRID, y[0], "poisson")
     assert fit.theta[0] == np.inf
-    close([*fit.coef[0], *fit.se[0], fit.loglik[0]], [*poisson.coef, *poisson.se, poisson.loglik], 1e-8)
+    close(
+        [*fit.coef[0], *fit.se[0], fit.loglik[0]],
+        [*poisson.coef, *poisson.se, poisson.loglik],
+        1e-8,
+    )
 
     known = jaxreg.glm(GRID, y[1], jaxreg.negative_binomial(float(fit.theta[1])))
     close([*known.coef, known.aic + 2], [*fit.coef[1], fit.aic[1]], rtol=1e-7)
@@ -110,7 +120,11 @@ def test_tweedie_takes_zeros():
     y = rng.gamma(rng.poisson(np.exp(GRID[:, 1])), 2.0)
     fit = jaxreg.glm(GRID, y, "tweedie(1.5)")
     expected = statsmodels_fit(y, GRID, sm.families.Tweedie(var_power=1.5))
-    close([*fit.coef, *fit.se, fit.deviance], [*expected.params, *expected.bse, expected.deviance], 1e-7)
+    close(
+        [*fit.coef, *fit.se, fit.deviance],
+        [*expected.params, *expected.bse, expected.deviance],
+        1e-7,
+    )
     assert np.isnan(fit.aic)
 
 
@@ -140,7 +154,13 @@ def test_each_failure_has_its_reason():
     y = np.random.default_rng(0).gamma(4, size=(5, 30))
     y[1, 3], y[2], y[3], y[4] = 0, np.nan, 2.0, 1 / (2 + GRID[:, 1])
     fit = unwarned(jaxreg.glm, np.tile(GRID, (5, 1, 1)), y, "gamma")
-    assert list(fit.status) == [0, Status.INVALID_INPUT, Status.NO_DATA, Status.PERFECT_FIT, Status.PERFECT_FIT]
+    assert list(fit.status) == [
+        0,
+        Status.INVALID_INPUT,
+        Status.NO_DATA,
+        Status.PERFECT_FIT,
+        Status.PERFECT_FIT,
+    ]
     close(fit.coef[3:], [[0.5, 0], [2, 1]], floor=1e-13)
     assert np.isnan(fit.se[1:]).all()
 

@@ -11,7 +11,11 @@ from tests.support import close, unwarned, with_intercept
 @pytest.mark.parametrize("p", [3, 8])
 def test_updates_equal_refits_without_each_row(p):
     rng = np.random.default_rng(p)
-    X, y, w = with_intercept(*rng.normal(size=(p - 1, 2, 20))), rng.normal(size=(2, 20)), rng.random(20) + 0.1
+    X, y, w = (
+        with_intercept(*rng.normal(size=(p - 1, 2, 20))),
+        rng.normal(size=(2, 20)),
+        rng.random(20) + 0.1,
+    )
     rows = jaxreg.influence(jaxreg.ols(X, y, weights=w), X, y, weights=w, measures=MEASURES)[1]
     X, y = X[1], y[1]
 
@@ -29,7 +33,10 @@ def test_updates_equal_refits_without_each_row(p):
         close(rows.dfbetas[i], change / sigma_i / np.diag(inverse) ** 0.5)
         close(rows.dffits[i], X[i] @ change / sigma_i / (X[i] @ inverse @ X[i]) ** 0.5)
         close(rows.rstudent[i], error / sigma_i / (1 / w[i] + X[i] @ inverse_i @ X[i]) ** 0.5)
-        close(rows.covratio[i], np.linalg.det(sigma_i**2 * inverse_i) / np.linalg.det(sigma**2 * inverse))
+        close(
+            rows.covratio[i],
+            np.linalg.det(sigma_i**2 * inverse_i) / np.linalg.det(sigma**2 * inverse),
+        )
 
 
 def test_only_the_measures_asked_for_are_computed_and_nothing_is_n_by_n():

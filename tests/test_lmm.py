@@ -26,8 +26,11 @@ def same(first, second, fields=FIELDS, rtol=1e-8):
 
 @pytest.mark.parametrize("wild", [0, 6])
 def test_a_wild_group_of_weight_zero_is_no_group(wild):
-    kept = GROUPS != wild
-    fit, six = fit_all(np.where(kept, Y, 1e12), weights=kept), jaxreg.lmm(X[kept], Y[kept], GROUPS[kept])
+    kept = wild != GROUPS
+    fit, six = (
+        fit_all(np.where(kept, Y, 1e12), weights=kept),
+        jaxreg.lmm(X[kept], Y[kept], GROUPS[kept]),
+    )
     same(fit, six)
     assert fit.n_groups == 6
     close(fit.blups[:6], six.blups, rtol=1e-8)
@@ -108,7 +111,9 @@ def test_a_random_slope_in_other_units_and_origin():
     moved = with_intercept(1.7e18 + 8.64e13 * X[:, 1])
     before, after = jaxreg.lmm(np.stack([X, moved]), y, GROUPS, Z=np.stack([X, moved]))
     assert before.status == after.status == 0
-    close([after.sigma, after.icc, after.df[1]], [before.sigma, before.icc, before.df[1]], rtol=1e-6)
+    close(
+        [after.sigma, after.icc, after.df[1]], [before.sigma, before.icc, before.df[1]], rtol=1e-6
+    )
     close(after.blups[:, 1] * 8.64e13, before.blups[:, 1], rtol=1e-6)
 
 

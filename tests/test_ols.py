@@ -8,7 +8,6 @@ import jaxreg
 from jaxreg import Status
 from tests.support import close, unwarned, with_intercept
 
-
 RNG = np.random.default_rng()
 
 
@@ -42,7 +41,7 @@ def test_each_degenerate_member_gets_its_own_reason_and_one_warning():
     assert len(caught) == 1
     assert caught[0].filename == __file__
     assert fit.failures() == {"PERFECT_FIT": 1, "NO_DATA": 1, "INVALID_INPUT": 1}
-    names = "PERFECT_FIT RANK_DEFICIENT NO_DATA INVALID_INPUT RANK_DEFICIENT OK".split()
+    names = ["PERFECT_FIT", "RANK_DEFICIENT", "NO_DATA", "INVALID_INPUT", "RANK_DEFICIENT", "OK"]
     assert [Status(status).describe() for status in fit.status] == names
     assert list(fit.coef[0]) == [0, 0]
     close(fit.coef[1], [y[1].mean(), np.nan])
@@ -139,7 +138,9 @@ def test_a_shared_design_with_members_of_every_kind():
 
 
 def test_a_negative_weight_is_invalid():
-    fit = unwarned(jaxreg.ols, with_intercept(noise(6)), noise(6), weights=[[1] * 6, [1] * 5 + [-1]])
+    fit = unwarned(
+        jaxreg.ols, with_intercept(noise(6)), noise(6), weights=[[1] * 6, [1] * 5 + [-1]]
+    )
     assert list(fit.status) == [0, Status.INVALID_INPUT]
 
 

@@ -57,7 +57,12 @@ MODELS = {
 pytestmark = pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
 
 
-@given(seed=SEEDS, position=POSITIONS, count=st.integers(2, MEMBERS), chunk_size=st.sampled_from([4, 9]))
+@given(
+    seed=SEEDS,
+    position=POSITIONS,
+    count=st.integers(2, MEMBERS),
+    chunk_size=st.sampled_from([4, 9]),
+)
 def test_a_member_equals_its_fit_alone(model, seed, position, count, chunk_size):
     data = [values[:count] for values in model.draw(seed)]
     alone = model.fit(*(values[position % count] for values in data))
@@ -86,7 +91,11 @@ def test_a_bad_neighbour_changes_nothing(model, seed, position, fault):
         np.testing.assert_array_equal(getattr(after[others], field), getattr(before[others], field))
 
 
-@given(seed=SEEDS, power=st.sampled_from([-180, -30, -9, -2, 3, 12, 30, 180]), shift=st.floats(-1e5, 1e5))
+@given(
+    seed=SEEDS,
+    power=st.sampled_from([-180, -30, -9, -2, 3, 12, 30, 180]),
+    shift=st.floats(-1e5, 1e5),
+)
 def test_the_units_and_origin_of_a_column_do_not_matter(model, seed, power, shift):
     X, y, groups = model.draw(seed)
     moved = X.copy()
@@ -95,7 +104,10 @@ def test_the_units_and_origin_of_a_column_do_not_matter(model, seed, power, shif
     assert (after.status == before.status).all()
     close(after.statistic[:, 1:], before.statistic[:, 1:], rtol=1e-7, floor=1e-9)
     close(after.p_values()[:, 1:], before.p_values()[:, 1:], rtol=1e-5)
-    for ours, theirs in zip(*(f.predict(D, interval="confidence") for f, D in ((after, moved), (before, X))), strict=True):
+    for ours, theirs in zip(
+        *(f.predict(D, interval="confidence") for f, D in ((after, moved), (before, X))),
+        strict=True,
+    ):
         close(ours, theirs, rtol=1e-7, floor=1e-9)
 
 

@@ -48,7 +48,9 @@ def test_glm_sandwiches_with_a_noncanonical_link(options):
 @pytest.mark.parametrize("name", VALUES["lmm"])
 def test_weighted_mixed_models(name):
     Z = X if name.startswith("three") else None
-    fit = jaxreg.lmm(X, DATA["level"], DATA["g"], Z=Z, reml=name.endswith("reml"), weights=DATA["w"])
+    fit = jaxreg.lmm(
+        X, DATA["level"], DATA["g"], Z=Z, reml=name.endswith("reml"), weights=DATA["w"]
+    )
     expected = VALUES["lmm"][name]
     close(fit.loglik, expected["loglik"], rtol=1e-9)
     for key in ("coef", "se", "df", "sigma", "re_cov", "blups"):

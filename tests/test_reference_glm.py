@@ -46,9 +46,15 @@ def test_matches_glm(data_folder, name):
     fit = jaxreg.glm(X, y, family, link=link, **data)
 
     assert fit.status == jaxreg.Status.OK
-    assert (fit.nobs, fit.df_resid, fit.df_null) == (case["nobs"], case["df_resid"], case["df_null"])
+    assert (fit.nobs, fit.df_resid, fit.df_null) == (
+        case["nobs"],
+        case["df_resid"],
+        case["df_null"],
+    )
     assert fit.df[0] == (np.inf if case["statistic_kind"] == "z" else case["df_resid"])
-    for key in "coef se statistic dispersion deviance null_deviance pearson_chi2 loglik aic bic".split():
+    for (
+        key
+    ) in ["coef", "se", "statistic", "dispersion", "deviance", "null_deviance", "pearson_chi2", "loglik", "aic", "bic"]:
         agree(getattr(fit, key), case[key])
     agree(fit.cov, case["vcov"])
     agree(fit.p_values(), case["p"])
@@ -56,7 +62,13 @@ def test_matches_glm(data_folder, name):
         agree(fit.theta, theta)
         # MASS takes the information one Newton step short of its estimate, 3e-6 away from this.
         total = np.array(case["per_row"]["fitted"]) + theta
-        terms = polygamma(1, theta) - polygamma(1, theta + y) - 1 / theta + 2 / total - (y + theta) / total**2
+        terms = (
+            polygamma(1, theta)
+            - polygamma(1, theta + y)
+            - 1 / theta
+            + 2 / total
+            - (y + theta) / total**2
+        )
         agree(fit.theta_se, terms.sum() ** -0.5)
         close(fit.theta_se, case["theta_se"], rtol=1e-5)
     agree(jaxreg.glm(X, y, family, link=link, cov_type="HC0", **data).se, case["se_hc0"])

@@ -22,7 +22,9 @@ def test_matches_lmer(data_folder, model, method):
     case, frame, X, y = reference(data_folder, "lmer.json", f"{model}_{method}")
     ((factor, blups),) = case["blups"].items()
     Z = X if "(Days" in case["formula"] else None
-    fit = jaxreg.lmm(X, y, frame[factor], Z=Z, correlated="||" not in case["formula"], reml=case["reml"])
+    fit = jaxreg.lmm(
+        X, y, frame[factor], Z=Z, correlated="||" not in case["formula"], reml=case["reml"]
+    )
 
     assert fit.status == (jaxreg.Status.BOUNDARY if case["singular"] else jaxreg.Status.OK)
     close(fit.deviance, case["criterion"], rtol=1e-11)

@@ -38,7 +38,9 @@ def test_the_trace_formulas_equal_autodiff(x64, reml):
     rng = np.random.default_rng(0)
     R = rng.normal(size=(2, 2, 7)) * np.triu(np.ones((2, 2)))[..., None]
     rest = rng.normal(size=(3, 20))
-    problem = jax.device_put(Problem(GroupFactors(R, rng.normal(size=(2, 3, 7)), rest @ rest.T), 31.0))
+    problem = jax.device_put(
+        Problem(GroupFactors(R, rng.normal(size=(2, 3, 7)), rest @ rest.T), 31.0)
+    )
     E = rng.normal(size=(2, 2)) @ directions(2, True, float)
 
     def value(theta):
@@ -46,7 +48,10 @@ def test_the_trace_formulas_equal_autodiff(x64, reml):
 
     @jax.jit
     def both(theta):
-        return evaluate(problem, theta, E, reml)[1:3], (jax.grad(value)(theta), jax.hessian(value)(theta))
+        return evaluate(problem, theta, E, reml)[1:3], (
+            jax.grad(value)(theta),
+            jax.hessian(value)(theta),
+        )
 
     for ours, automatic in zip(*both(rng.normal(size=3)), strict=True):
         close(ours, automatic, floor=1e-12)

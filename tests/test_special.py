@@ -41,7 +41,12 @@ def test_derivatives_in_the_statistic_and_the_degrees_of_freedom():
 
 def test_the_saturated_poisson_likelihood():
     y = np.array([0, 1e-9, 0.3, 1, 2, 7.99, 8, 9, 50, 1000])
-    close(saturated_poisson(jnp.asarray(y)), special.xlogy(y, y) - y - special.gammaln(y + 1), 1e-12, 1e-14)
+    close(
+        saturated_poisson(jnp.asarray(y)),
+        special.xlogy(y, y) - y - special.gammaln(y + 1),
+        1e-12,
+        1e-14,
+    )
 
 
 def test_every_status_has_advice():

@@ -60,6 +60,8 @@ def batched(
         if len(arguments) != len(ndims):
             raise TypeError(f"core_ndims describes {len(ndims)} arguments; got {len(arguments)}")
         operands = [operand(position, value) for position, value in enumerate(arguments)]
-        return Call(operands, device, chunk_size).map(Kernel(kernel, tuple(sorted(options.items()))))
+        return Call(operands, device, chunk_size).map(
+            Kernel(kernel, tuple(sorted(options.items())))
+        )
 
     return lifted

@@ -56,7 +56,9 @@ def _numbers(name: str, value: Any) -> Any:
         try:
             return array.astype(float)
         except (TypeError, ValueError) as error:
-            raise TypeError(f"{name} must hold real numbers, with NaN for missing ones: {error}") from None
+            raise TypeError(
+                f"{name} must hold real numbers, with NaN for missing ones: {error}"
+            ) from None
     if array.dtype.kind not in "biuf" and not jax.dtypes.issubdtype(array.dtype, np.floating):
         raise TypeError(f"{name} must hold real numbers; got dtype {array.dtype}")
     return array

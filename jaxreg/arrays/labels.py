@@ -28,7 +28,7 @@ class Labels(NamedTuple):
 
 def _is_missing(label: Any) -> bool:
     # pandas' NA is neither equal nor unequal to itself.
-    same = label == label  # noqa: PLR0124
+    same = label == label
     return label is None or not (isinstance(same, bool | np.bool_) and same)
 
 
@@ -36,11 +36,13 @@ def _as_codes(name: str, array: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if array.dtype == object:
         present = ~np.vectorize(_is_missing, otypes=[bool])(array)
     else:
-        present = array == array  # noqa: PLR0124
+        present = array == array
     try:
         names, inverse = np.unique(array[present], return_inverse=True)
     except TypeError:
-        raise TypeError(f"{name} mixes labels that cannot be sorted, such as text and numbers") from None
+        raise TypeError(
+            f"{name} mixes labels that cannot be sorted, such as text and numbers"
+        ) from None
     codes = np.full(array.shape, np.nan)
     codes[present] = inverse
     return codes, names

@@ -57,7 +57,9 @@ def ols(
     n = design.array.shape[-2]
     response = checks.vector("y", y, dtype, n)
     precisions = checks.optional_vector("weights", weights, dtype, n)
-    errors, clusters = error_options(cov_type, ("classical", *SANDWICHES), n, cluster, n_clusters, lags)
+    errors, clusters = error_options(
+        cov_type, ("classical", *SANDWICHES), n, cluster, n_clusters, lags
+    )
     call = Call((design, response, precisions, clusters), device, chunk_size)
     shares_design = not response.signature.shared and all(
         operand is None or operand.signature.shared for operand in (design, precisions)

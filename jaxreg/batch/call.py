@@ -44,7 +44,9 @@ class Call:
     """Arguments whose batch axes broadcast: a pytree of operands, with None for absent ones."""
 
     def __init__(self, arguments: Sequence[Any], device: Any, chunk_size: int | None) -> None:
-        if chunk_size is not None and not (isinstance(chunk_size, numbers.Integral) and chunk_size > 0):
+        if chunk_size is not None and not (
+            isinstance(chunk_size, numbers.Integral) and chunk_size > 0
+        ):
             raise ValueError(f"chunk_size must be a positive integer; got {chunk_size!r}")
         operands = jax.tree.leaves(arguments)
         self.batch_shape = broadcast_batch(operands)

@@ -44,7 +44,9 @@ class Policy:
                 tile //= 8
         return min(tile, chunk_size or tile)
 
-    def tiles_per_chunk(self, tile: int, own_bytes: int, members: int, chunk_size: int | None) -> int:
+    def tiles_per_chunk(
+        self, tile: int, own_bytes: int, members: int, chunk_size: int | None
+    ) -> int:
         """Large chunks save dispatches, but one is read in place only if the array fills it."""
         if not self.host_memory:
             return 1
@@ -91,7 +93,10 @@ def compiler_options(device: Any, reorder_sums: bool, tiled: bool) -> dict[str, 
     if device.platform != "cpu":
         return {}
     # The engine's own threads fill the cores, and XLA's would only pass each tile between them.
-    options: dict[str, Any] = {"xla_cpu_enable_fast_min_max": False, **(_ONE_THREAD if tiled else {})}
+    options: dict[str, Any] = {
+        "xla_cpu_enable_fast_min_max": False,
+        **(_ONE_THREAD if tiled else {}),
+    }
     if _accepted("xla_cpu_use_fusion_emitters"):
         return options | {"xla_cpu_use_fusion_emitters": False}
     if reorder_sums:

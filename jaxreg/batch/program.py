@@ -57,7 +57,11 @@ def _compile(
     sharding = jax.sharding.SingleDeviceSharding(device)
     specs = [jax.ShapeDtypeStruct(shape, dtype, sharding=sharding) for shape, dtype in shapes]
     options = compiler_options(device, kernel.reorder_sums, tiled=donated > 0)
-    return jax.jit(function, donate_argnums=range(donated), keep_unused=True, compiler_options=options).lower(*specs).compile()
+    return (
+        jax.jit(function, donate_argnums=range(donated), keep_unused=True, compiler_options=options)
+        .lower(*specs)
+        .compile()
+    )
 
 
 @functools.lru_cache(CACHED_PROGRAMS)

@@ -135,7 +135,9 @@ class Run:
         def run_chunk(chunk: Selection) -> None:
             buffers, offsets = zip(
                 *(
-                    operand.window(self.batch_shape, chunk, tile, size) if value is None else (value, 0)
+                    operand.window(self.batch_shape, chunk, tile, size)
+                    if value is None
+                    else (value, 0)
                     for operand, value, size in zip(operands, shared, sizes, strict=True)
                 ),
                 strict=True,

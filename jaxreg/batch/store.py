@@ -53,7 +53,9 @@ class DeviceStore:
             self.repairs.append((members, block))
 
     def collect(self) -> jax.Array:
-        values = jnp.concatenate([self.blocks[start] for start in sorted(self.blocks)] or [self.empty])
+        values = jnp.concatenate(
+            [self.blocks[start] for start in sorted(self.blocks)] or [self.empty]
+        )
         for members, block in self.repairs:
             values = values.at[members].set(block)
         self.blocks, self.repairs = {0: values}, []

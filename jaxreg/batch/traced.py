@@ -58,5 +58,7 @@ def run_traced(
     signatures = tuple(operand.signature for operand in operands)
     footprint = sum(signature.nbytes for signature in signatures)
     tile = placement.policy.tile(footprint, math.prod(batch_shape), placement.chunk_size)
-    arrays = [o.shared_value() if s.shared else o.array for o, s in zip(operands, signatures, strict=True)]
+    arrays = [
+        o.shared_value() if s.shared else o.array for o, s in zip(operands, signatures, strict=True)
+    ]
     return _lifted(kernel, tree, signatures, batch_shape, tile, *arrays)

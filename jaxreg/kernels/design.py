@@ -7,7 +7,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float
 
 from jaxreg.kernels.effort import Effort
-from jaxreg.kernels.factor import epsilon, safe_divide, safe_sqrt
+from jaxreg.kernels.factor import epsilon, safe_divide
 from jaxreg.kernels.products import NARROW, add_up, by_column, column_sums, dot, pick
 from jaxreg.kernels.rows import Rows
 
@@ -37,7 +37,9 @@ class Design(NamedTuple):
 
     def inside_loop(self, rows: Rows, zero: Float[Array, ""]) -> Float[Array, "p n"]:
         """`columns`, tied to a `zero` of the loop's state so that XLA does not store them first."""
-        return self.columns if self.source is None else _centred(self.source, rows, self.shift + zero)
+        return (
+            self.columns if self.source is None else _centred(self.source, rows, self.shift + zero)
+        )
 
     def restore(self, coef: Float[Array, "... p"]) -> Float[Array, "... p"]:
         """Coefficients on `columns` as coefficients on X."""

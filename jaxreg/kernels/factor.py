@@ -12,7 +12,16 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-from jaxreg.kernels.products import NARROW, add_up, cross_products, diagonal, dot, project, total, weigh
+from jaxreg.kernels.products import (
+    NARROW,
+    add_up,
+    cross_products,
+    diagonal,
+    dot,
+    project,
+    total,
+    weigh,
+)
 
 _HALVED_ABOVE = 24
 
@@ -76,7 +85,9 @@ def eliminate(
     k = len(matrix)
     if k <= NARROW:
         rows, pivots = eliminate_entries(lambda i, j: matrix[i, j], k, floor)
-        entries = [jnp.asarray(u, matrix.dtype) for row in rows for u in row + [0.0] * (k - len(row))]
+        entries = [
+            jnp.asarray(u, matrix.dtype) for row in rows for u in row + [0.0] * (k - len(row))
+        ]
         return jnp.stack(entries).reshape(k, k), jnp.stack(pivots)
 
     def step(j: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -101,7 +112,9 @@ def inverse_root(
         h = k // 2
         top = inverse_root(gram[:h, :h], halvings=halvings - 1)
         coupling = dot(gram[h:, :h], top.T)
-        bottom = inverse_root(gram[h:, h:] - cross_products(coupling, None)[0], halvings=halvings - 1)
+        bottom = inverse_root(
+            gram[h:, h:] - cross_products(coupling, None)[0], halvings=halvings - 1
+        )
         corner = -dot(bottom, dot(coupling, top))
         return jnp.block([[top, jnp.zeros((h, k - h), gram.dtype)], [corner, bottom]])
     unit, pivots = eliminate(gram, floor)

@@ -9,7 +9,6 @@ from jaxreg.kernels.effort import Effort, still_needed
 from jaxreg.kernels.factor import epsilon, safe_divide, safe_sqrt
 from jaxreg.kernels.families import Family
 from jaxreg.kernels.irls import Solution, irls, is_small, observed_root, yardsticks
-from jaxreg.kernels.stopping import Stopping
 from jaxreg.kernels.least_squares import factorise, weighted_step
 from jaxreg.kernels.likelihood import Likelihood
 from jaxreg.kernels.links import Link
@@ -21,6 +20,7 @@ from jaxreg.kernels.rows import screen
 from jaxreg.kernels.sandwich import Errors, sandwich, standard_errors
 from jaxreg.kernels.separation import ran_away
 from jaxreg.kernels.status import NO_ESTIMATES, NO_TESTS, UNUSABLE_DATA, Status, blank, flag, merge
+from jaxreg.kernels.stopping import Stopping
 
 
 def _maximise(model: Likelihood, columns: Array, stop: Stopping, effort: Effort) -> Solution:
@@ -42,7 +42,9 @@ def _null_predictor(
         mean = model.mean(model.y)
         # A mean at the end of its range gives separation, and no null deviance to differentiate.
         usable = design.has_intercept & jnp.isfinite(model.link.link(lax.stop_gradient(mean)))
-        level = model.link.link(jnp.where(usable, mean, model.family.start(lax.stop_gradient(mean))))
+        level = model.link.link(
+            jnp.where(usable, mean, model.family.start(lax.stop_gradient(mean)))
+        )
         return jnp.where(usable, level, 0).astype(mean.dtype), usable | ~design.has_intercept
     ones = jnp.ones_like(model.y)[None]
     null = _maximise(model, ones, Stopping(max(stop.max_iter, 100), stop.tol), effort)
@@ -66,11 +68,17 @@ def _deviances(model: Likelihood, eta: Array, null_eta: Array) -> tuple[Array, A
     elif family.loglik is not None:
         dispersion = family.dispersion if known else safe_divide(deviance, rows.count)
         weights = jnp.ones_like(eta) if rows.weights is None else rows.keep(rows.weights, 1)
-        terms = family.loglik(model.y, model.link.inverse(eta), weights, jnp.asarray(dispersion, eta.dtype))
+        terms = family.loglik(
+            model.y, model.link.inverse(eta), weights, jnp.asarray(dispersion, eta.dtype)
+        )
         loglik = rows.keep(terms).sum().astype(eta.dtype)
     else:
         loglik = jnp.full_like(deviance, jnp.nan)
-    return jnp.where(deviance < 0, 0, deviance), jnp.where(null_deviance < 0, 0, null_deviance), loglik
+    return (
+        jnp.where(deviance < 0, 0, deviance),
+        jnp.where(null_deviance < 0, 0, null_deviance),
+        loglik,
+    )
 
 
 def attempt(
@@ -125,7 +133,9 @@ def attempt(
         size = row_sums(information * model.resolution(eta) ** 2)[0]
         # Rounding errors in X reach the predictor in proportion to its terms before centring.
         terms = total(coef**2 * design.shift**2) * step.totals[1]
-        perfect = (df_resid <= 0) | (pearson <= (4 * ROUNDING_ERRORS * epsilon(y)) ** 2 * (size + terms))
+        perfect = (df_resid <= 0) | (
+            pearson <= (4 * ROUNDING_ERRORS * epsilon(y)) ** 2 * (size + terms)
+        )
     else:
         dispersion, perfect = jnp.full_like(pearson, family.dispersion), jnp.array(False)
 
@@ -133,7 +143,9 @@ def attempt(
     data_status, clean = rows.status, jnp.array(True)
     if errors.robust:
         basis = factor.orthonormal(columns)
-        meat, clusters, resting = sandwich(errors, rows, basis, information, score, cluster, whitener, condition, outer.rank)
+        meat, clusters, resting = sandwich(
+            errors, rows, basis, information, score, cluster, whitener, condition, outer.rank
+        )
         undetermined |= resting
         if clusters is not None:
             data_status, clean = merge(data_status, clusters.status), ~clusters.invalid
@@ -145,7 +157,9 @@ def attempt(
 
     if prior is not None:
         lost = ran_away(model, eta, factor, prior.rank)
-        solution = solution._replace(status=jnp.where(lost, Status.SEPARATION.value, solution.status))
+        solution = solution._replace(
+            status=jnp.where(lost, Status.SEPARATION.value, solution.status)
+        )
     found = solution.status & NO_TESTS == 0
     status = solution.status | flag(Status.RANK_DEFICIENT, outer.rank < len(columns))
     status |= flag(Status.PERFECT_FIT, found & perfect)
@@ -185,4 +199,6 @@ def attempt(
         clean &= jnp.isfinite(size) & ~design.guessed_wrong(misses)
     accurate = factor.accurate(design, rows._replace(total_weight=step.totals[1]))
     trusted = is_small(step, stop.tol) & accurate & found & null_found & jnp.isfinite(deviance)
-    return fit, still_needed(effort, trusted=trusted | (rows.status & UNUSABLE_DATA != 0), clean=clean)
+    return fit, still_needed(
+        effort, trusted=trusted | (rows.status & UNUSABLE_DATA != 0), clean=clean
+    )

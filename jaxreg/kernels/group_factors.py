@@ -44,7 +44,11 @@ def transposed(a: Float[Array, "i j g"]) -> Float[Array, "j i g"]:
 
 
 def reduce_groups(
-    Z: Float[Array, "q n"], X: Float[Array, "p n"], y: Float[Array, " n"], groups: Groups, effort: Effort
+    Z: Float[Array, "q n"],
+    X: Float[Array, "p n"],
+    y: Float[Array, " n"],
+    groups: Groups,
+    effort: Effort,
 ) -> GroupFactors:
     """All three are already multiplied by the square roots of the weights."""
     q = len(Z)
@@ -72,7 +76,9 @@ def reduce_groups(
     if effort is Effort.CAREFUL:
         # Where groups lie far apart, least squares leaves much of the fit within them, whose
         # square would swamp the residual variance. The ridge spares columns that barely vary there.
-        root = inverse_root(lax.stop_gradient(gram) + epsilon(y) ** 0.4 * jnp.eye(len(X), dtype=y.dtype))
+        root = inverse_root(
+            lax.stop_gradient(gram) + epsilon(y) ** 0.4 * jnp.eye(len(X), dtype=y.dtype)
+        )
         removed = dot(dot(root, lax.stop_gradient(mixed)), root)
         y -= dot(removed, X)
         parts = parts.at[:, -1].add(-dot(transposed(parts[:, :-1]).T, removed).T)

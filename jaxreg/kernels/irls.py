@@ -90,7 +90,9 @@ def quick_irls(model: Likelihood, columns: Float[Array, "p n"], stop: Stopping) 
     return Solution(coef, count + steps, flag(Status.NOT_CONVERGED, count + steps > stop.max_iter))
 
 
-def observed_root(model: Likelihood, factor: Factor, basis: Array, eta: Array) -> Float[Array, "p p"]:
+def observed_root(
+    model: Likelihood, factor: Factor, basis: Array, eta: Array
+) -> Float[Array, "p p"]:
     """The whitener of the observed information, in the basis that whitens the expected."""
     curvature, _, _ = cross_products(basis, model.observed_information(eta))
     return inverse_root(curvature + jnp.diag(factor.aliased))
@@ -124,7 +126,9 @@ def careful_irls(model: Likelihood, columns: Float[Array, "p n"], stop: Stopping
         eta = model.predictor(columns, coef)
         score, weights = model.score(eta), model.fisher_information(eta)
         resolution = model.resolution(eta) + dot(abs(coef), abs(columns))
-        step = weighted_step(columns, weights, score, yardsticks(score, weights, resolution), effort=Effort.CAREFUL)
+        step = weighted_step(
+            columns, weights, score, yardsticks(score, weights, resolution), effort=Effort.CAREFUL
+        )
         # Newton's step where the observed information is positive definite, otherwise Fisher's.
         root = observed_root(model, step.factor, step.factor.orthonormal(columns), eta)
         newton = dot(dot(dot(root, step.effects), root), step.factor.whitener)
@@ -134,13 +138,17 @@ def careful_irls(model: Likelihood, columns: Float[Array, "p n"], stop: Stopping
         pull = pulls(model, score)
         separated = separates(change, pull, rows) | separates(dot(coef, columns), pull, rows)
         # On the way to infinity the weights vanish, and long steps only look small.
-        settled = is_small(step, stop.tol) & (abs(change).max() <= stop.tol**0.375 * resolution.max())
+        settled = is_small(step, stop.tol) & (
+            abs(change).max() <= stop.tol**0.375 * resolution.max()
+        )
         # Close to the optimum the deviance cannot resolve the gain, and need only stay finite.
         ceiling = jnp.where(is_small(step, eps**0.2), jnp.inf, deviance + 16 * eps * step.totals[2])
 
         def halve(trial: tuple[Array, Array]) -> tuple[Array, Array]:
             length = trial[0] / 2
-            return length, model.deviances(model.predictor(columns, coef + length * direction)).sum()
+            return length, model.deviances(
+                model.predictor(columns, coef + length * direction)
+            ).sum()
 
         def acceptable(value: Array) -> Array:
             return jnp.isfinite(value) & (value <= ceiling)
@@ -160,10 +168,16 @@ def careful_irls(model: Likelihood, columns: Float[Array, "p n"], stop: Stopping
     return lax.while_loop(
         lambda state: state[2] & (state[0].iterations < stop.max_iter),
         iterate,
-        (Solution(coef, jnp.int32(0), unconverged), deviance, rows.status <= Status.MISSING_ROWS.value),
+        (
+            Solution(coef, jnp.int32(0), unconverged),
+            deviance,
+            rows.status <= Status.MISSING_ROWS.value,
+        ),
     )[0]
 
 
-def irls(model: Likelihood, columns: Float[Array, "p n"], stop: Stopping, effort: Effort) -> Solution:
+def irls(
+    model: Likelihood, columns: Float[Array, "p n"], stop: Stopping, effort: Effort
+) -> Solution:
     solver = careful_irls if effort is Effort.CAREFUL else quick_irls
     return solver(*lax.stop_gradient((model, columns)), stop)

@@ -134,7 +134,13 @@ class Regression(NamedTuple):
 
 
 def regress(
-    design: Design, rows: Rows, y: Float[Array, " n"], effort: Effort, factor: Factor | None = None, *, one_pass: bool = False
+    design: Design,
+    rows: Rows,
+    y: Float[Array, " n"],
+    effort: Effort,
+    factor: Factor | None = None,
+    *,
+    one_pass: bool = False,
 ) -> Regression:
     """Least squares, refined by a second step where the fit is close enough to need one.
 
@@ -152,9 +158,13 @@ def regress(
     score = weigh(rows.weights, z)
     if factor is None and effort is not Effort.CAREFUL:
         guessed = (design.misses(),) if effort is Effort.CLEAN else ()
-        step = weighted_step(design.columns, rows.weights, score, (score, score * z, *guessed), effort=effort)
+        step = weighted_step(
+            design.columns, rows.weights, score, (score, score * z, *guessed), effort=effort
+        )
     else:
-        step = solve(factor or factorise(design, rows, effort), design.columns, score, (score, score * z))
+        step = solve(
+            factor or factorise(design, rows, effort), design.columns, score, (score, score * z)
+        )
     factor, (drift, squares, *misses) = step.factor, step.totals
 
     def refine(state: tuple[Array, ...]) -> tuple[Array, ...]:
@@ -168,7 +178,14 @@ def regress(
         step = solve(factor, columns, score, moments)
         rss, drift, squares = step.totals
         rss -= total(step.effects**2)
-        return coef + step.coef, effects + step.effects, jnp.where(rss < 0, 0, rss), drift, squares, jnp.array(False)
+        return (
+            coef + step.coef,
+            effects + step.effects,
+            jnp.where(rss < 0, 0, rss),
+            drift,
+            squares,
+            jnp.array(False),
+        )
 
     rss = squares - total(step.effects**2)
     cancelled = squares + total(step.coef**2 * factor.squares)

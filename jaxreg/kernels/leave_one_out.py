@@ -36,7 +36,9 @@ def _least_squares_residuals(eta: Array, y: Array, weights: Array | None) -> _Re
     return _Residuals(weights, eta, y - eta, scaled, scaled)
 
 
-def _glm_residuals(fit: GLMFit, eta: Array, y: Array, weights: Array | None, used: Array) -> _Residuals:
+def _glm_residuals(
+    fit: GLMFit, eta: Array, y: Array, weights: Array | None, used: Array
+) -> _Residuals:
     family = fit.family if fit.theta is None else counts_with_extra_variance(1 / fit.theta)
     # Rows that are not used stand in for one that is, so that their derivatives stay finite.
     y, eta = (jnp.where(used, values, values[jnp.argmax(used)]) for values in (y, eta))
@@ -65,7 +67,9 @@ def influence(
         # A NaN that reaches only rows which are left out would still spoil a gradient.
         used = complete_rows((X, y, offset, cluster), weights)
         X = jnp.where(used[:, None], X, 0)
-        y, weights, offset = (v if v is None else jnp.where(used, v, 0) for v in (y, weights, offset))
+        y, weights, offset = (
+            v if v is None else jnp.where(used, v, 0) for v in (y, weights, offset)
+        )
     columns = by_column(lambda x: x, X)
     aliased = jnp.isnan(fit.coef)
     eta = dot(jnp.where(aliased, 0, fit.coef), columns) + (0 if offset is None else offset)
@@ -95,7 +99,9 @@ def influence(
     dispersion = jnp.where(fit.dispersion > 0, fit.dispersion, 1)
     variance_left = safe_divide(fit.deviance - e**2 * inflate, df_left)
     # Where the other rows fit perfectly, the studentised residual is infinite.
-    precision_left = blank(df_left <= 0, jnp.where(variance_left > 0, safe_divide(1, variance_left), jnp.inf))
+    precision_left = blank(
+        df_left <= 0, jnp.where(variance_left > 0, safe_divide(1, variance_left), jnp.inf)
+    )
     root_weights = None if residuals.weights is None else safe_sqrt(residuals.weights)
 
     def coef_change() -> Float[Array, "n p"]:
@@ -122,18 +128,25 @@ def influence(
         "loo_coef": (no_update[:, None] | aliased, lambda: fit.coef - coef_change()),
         "cooks_distance": (
             no_scale,
-            lambda: (residuals.pearson * inflate) ** 2 * leverage * safe_divide(1, dispersion * rank),
+            lambda: (
+                (residuals.pearson * inflate) ** 2 * leverage * safe_divide(1, dispersion * rank)
+            ),
         ),
         "rstandard": (no_scale, lambda: e * jnp.sqrt(inflate / dispersion)),
         "rstudent": (no_scale, rstudent),
         "dffits": (no_scale, lambda: e * inflate * safe_sqrt(leverage) * jnp.sqrt(precision_left)),
         "dfbetas": (
             no_scale[:, None] | aliased,
-            lambda: safe_divide(coef_change() * jnp.sqrt(precision_left)[:, None], standard_errors(L, Effort.CAREFUL)),
+            lambda: safe_divide(
+                coef_change() * jnp.sqrt(precision_left)[:, None],
+                standard_errors(L, Effort.CAREFUL),
+            ),
         ),
         "covratio": (
             no_scale,
-            lambda: inflate * ((df_left + e**2 * inflate * precision_left) / (df_left + 1)) ** -rank,
+            lambda: (
+                inflate * ((df_left + e**2 * inflate * precision_left) / (df_left + 1)) ** -rank
+            ),
         ),
     }
     return Influence(**{name: blank(formulas[name][0], formulas[name][1]()) for name in measures})

@@ -57,7 +57,9 @@ class Likelihood:
         """One linear predictor that is possible for every row."""
         means = self.family.start(self.y)
         eta, fallback = self.link.link(self.mean(means)), self.link.link(abs(means).max())
-        return jnp.nan_to_num(jnp.where(jnp.isfinite(eta), eta, fallback), posinf=0, neginf=0).astype(self.y.dtype)
+        return jnp.nan_to_num(
+            jnp.where(jnp.isfinite(eta), eta, fallback), posinf=0, neginf=0
+        ).astype(self.y.dtype)
 
     def start(self) -> Float[Array, " n"]:
         return self.link.link(self.family.start(self.y)).astype(self.y.dtype)
@@ -69,7 +71,9 @@ class Likelihood:
         eta = terms if self.offset is None else terms + self.offset
         return eta if self.filler is None else self.rows.keep(eta, self.filler)
 
-    def predictor(self, columns: Float[Array, "p n"], coef: Float[Array, " p"]) -> Float[Array, " n"]:
+    def predictor(
+        self, columns: Float[Array, "p n"], coef: Float[Array, " p"]
+    ) -> Float[Array, " n"]:
         return self.with_offset(dot(coef, columns))
 
     def _half_deviance(self, y: Array) -> Callable[[Array], Array]:

@@ -50,7 +50,9 @@ def attempt_shared(
 ) -> tuple[OLSFit, Int[Array, ""]]:
     """Fit one response on a prepared design. One with missing rows of its own needs `attempt`."""
     rows, design, factor = shared
-    regression = regress(design, rows, y, Effort.MASKED if one_pass else Effort.CAREFUL, factor, one_pass=one_pass)
+    regression = regress(
+        design, rows, y, Effort.MASKED if one_pass else Effort.CAREFUL, factor, one_pass=one_pass
+    )
     fit, clean = _summarise(rows, design, regression, y, cluster, errors, weighted, Effort.CAREFUL)
     return fit, still_needed(Effort.CLEAN, trusted=True, clean=clean)
 
@@ -67,7 +69,9 @@ def attempt(
     rows = screen(effort, (X, y, cluster), weights)
     design = centre(X, rows, effort)
     regression = regress(design, rows, y, effort)
-    fit, clean = _summarise(rows, design, regression, y, cluster, errors, weights is not None, effort)
+    fit, clean = _summarise(
+        rows, design, regression, y, cluster, errors, weights is not None, effort
+    )
     factor = regression.factor
     trusted = (factor.accurate(design, rows) & clean) | (rows.status & UNUSABLE_DATA != 0)
     return fit, still_needed(effort, trusted=trusted, clean=clean)

@@ -9,21 +9,29 @@ from jaxreg.kernels.design import centre
 from jaxreg.kernels.effort import Effort, still_needed
 from jaxreg.kernels.factor import eliminate, epsilon, inverse_root, safe_divide, safe_sqrt
 from jaxreg.kernels.group_factors import GroupFactors, per_group, reduce_groups, transposed
-from jaxreg.kernels.stopping import Stopping
 from jaxreg.kernels.labels import encode
 from jaxreg.kernels.least_squares import factorise, normal_factor, orthogonal_factor, regress
 from jaxreg.kernels.newton import differentiable_minimum, flat_floor
 from jaxreg.kernels.products import by_column, cross_products, diagonal, dot, row_sums, total, weigh
 from jaxreg.kernels.reml import Evaluation, Problem, covariance_factor, evaluate, identified
-from jaxreg.kernels.reml_search import directions, moment_start, on_boundary, one_start_suffices, search
+from jaxreg.kernels.reml_search import (
+    directions,
+    moment_start,
+    on_boundary,
+    one_start_suffices,
+    search,
+)
 from jaxreg.kernels.results.lmm import LMMFit
 from jaxreg.kernels.rows import Rows, screen
 from jaxreg.kernels.sandwich import standard_errors
 from jaxreg.kernels.special import LOG_2PI
 from jaxreg.kernels.status import FAILED, UNUSABLE_DATA, Status, blank, flag, merge
+from jaxreg.kernels.stopping import Stopping
 
 
-def _z_basis(Z: Float[Array, "q n"], rows: Rows, correlated: bool, effort: Effort) -> tuple[Array, Array]:
+def _z_basis(
+    Z: Float[Array, "q n"], rows: Rows, correlated: bool, effort: Effort
+) -> tuple[Array, Array]:
     """B that gives BZ columns of length 1, orthogonal too if the model allows; and if it is sound."""
     Z, weights = lax.stop_gradient((Z, rows.weights))
     if not correlated or len(Z) == 1:
@@ -35,14 +43,18 @@ def _z_basis(Z: Float[Array, "q n"], rows: Rows, correlated: bool, effort: Effor
     return factor.whitener, total(factor.variances * factor.squares) < epsilon(Z) ** -0.75
 
 
-def _within_fit(factors: GroupFactors, nobs: Array, noise: Array) -> tuple[Array, Array, Bool[Array, ""]]:
+def _within_fit(
+    factors: GroupFactors, nobs: Array, noise: Array
+) -> tuple[Array, Array, Bool[Array, ""]]:
     """With a free effect for every group: the residual variance, its df, and whether it is 0."""
     within = lax.stop_gradient(factors.within)
     k, eps = len(within), epsilon(within)
     is_y = jnp.arange(k) == k - 1
     _, pivots = eliminate(within, jnp.where(is_y, 64 * eps * within[-1, -1] + noise, eps**0.8))
     df = nobs - factors.ranks.sum() - total((pivots[:-1] > 0).astype(within.dtype))
-    variance = jnp.where(df > 0, safe_divide(jnp.maximum(pivots[-1], eps**0.75), df), safe_divide(0.5, nobs))
+    variance = jnp.where(
+        df > 0, safe_divide(jnp.maximum(pivots[-1], eps**0.75), df), safe_divide(0.5, nobs)
+    )
     return variance, df, (df > 0) & (pivots[-1] <= 0)
 
 
@@ -95,11 +107,17 @@ def attempt(
     B, sound = _z_basis(effects, rows, correlated, effort)
     B *= safe_sqrt(count)
     roots = None if rows.weights is None else safe_sqrt(rows.weights)
-    columns = dot(B, effects), prior.orthonormal(design.columns), ols.residuals(design, rows, y) / length
+    columns = (
+        dot(B, effects),
+        prior.orthonormal(design.columns),
+        ols.residuals(design, rows, y) / length,
+    )
     factors = reduce_groups(*(weigh(roots, values) for values in columns), groups, effort)
 
     df_resid = rows.count - prior.rank
-    within_variance, df_within, no_variance = _within_fit(factors, rows.count, ols.noise / length**2)
+    within_variance, df_within, no_variance = _within_fit(
+        factors, rows.count, ols.noise / length**2
+    )
     determined = identified(factors, df_resid, directions(q, correlated, y.dtype))
     determined &= (count > 1) & (factors.ranks.sum() < rows.count) & (df_resid > 0)
     perfect = exact | (no_variance & determined)
@@ -111,10 +129,14 @@ def attempt(
 
     start = moment_start(factors, within_variance, count, correlated)
     skip = exact | (data_status & UNUSABLE_DATA != 0) | no_variance | (count < 2)
-    found = search(problem, start, correlated=correlated, reml=reml, stop=stop, effort=effort, skip=skip)
+    found = search(
+        problem, start, correlated=correlated, reml=reml, stop=stop, effort=effort, skip=skip
+    )
     theta = found.theta
     if effort is Effort.CAREFUL:
-        theta = differentiable_minimum(jax.jit(lambda t: evaluate(problem, t, found.E, reml).gradient), theta)
+        theta = differentiable_minimum(
+            jax.jit(lambda t: evaluate(problem, t, found.E, reml).gradient), theta
+        )
     at = evaluate(problem, theta, found.E, reml)
 
     scale = 1 / at.root[-1, -1]
@@ -124,7 +146,9 @@ def attempt(
     update = dot(beta, prior.whitener) * jnp.where(exact, 0, length)
     coef = design.restore(ols.coef + update) + ols.level * design.unit
     whitener = design.restore(dot(at.root[:-1, :-1], prior.whitener))
-    criterion = at.value + nu * (1 + LOG_2PI + jnp.log(length**2 / jnp.maximum(nu, 1))) - rows.log_weights
+    criterion = (
+        at.value + nu * (1 + LOG_2PI + jnp.log(length**2 / jnp.maximum(nu, 1))) - rows.log_weights
+    )
     if reml:
         sizes = diagonal(prior.whitener) * (1 if design.scale is None else design.scale)
         criterion -= 2 * total(jnp.log(jnp.where(prior.aliased, 1, sizes)))
@@ -137,7 +161,9 @@ def attempt(
     noise_share = rows.count if rows.weights is None else safe_divide(1, rows.weights).sum()
 
     # With no df within groups, the optimum can lie where the residual variance vanishes.
-    boundary = on_boundary(theta, q, correlated) | ((df_within <= 0) & (abs(theta).max() > epsilon(y) ** -0.18))
+    boundary = on_boundary(theta, q, correlated) | (
+        (df_within <= 0) & (abs(theta).max() > epsilon(y) ** -0.18)
+    )
     # Or the likelihood can have no maximum, and the search ends in rounding error.
     perfect |= determined & (at.noise > epsilon(y) ** 0.35 * nu)
     status = flag(Status.RANK_DEFICIENT, prior.rank < p) | flag(Status.PERFECT_FIT, perfect)
@@ -166,7 +192,9 @@ def attempt(
         group_labels=groups.labels,
         n_groups=groups.count,
         mean_group_size=safe_divide((members**2).sum(), rows.count),
-        cov_slopes=blank(untested, _covariance_slopes(at, nu)) if df_method == "satterthwaite" else None,
+        cov_slopes=blank(untested, _covariance_slopes(at, nu))
+        if df_method == "satterthwaite"
+        else None,
         iterations=found.iterations,
         reml=reml,
         correlated=correlated,
@@ -177,4 +205,6 @@ def attempt(
         clean &= ~design.guessed_wrong(row_sums(design.misses())[0])
     trusted = prior.accurate(design, rows) & sound & ~untested & jnp.isfinite(criterion)
     trusted &= (at.noise < epsilon(y) ** 0.6 * nu) & one_start_suffices(factors, count, df_within)
-    return fit, still_needed(effort, trusted=trusted | (data_status & UNUSABLE_DATA != 0), clean=clean)
+    return fit, still_needed(
+        effort, trusted=trusted | (data_status & UNUSABLE_DATA != 0), clean=clean
+    )

@@ -11,11 +11,11 @@ from jaxreg.kernels.effort import Effort
 from jaxreg.kernels.factor import epsilon, safe_divide, safe_sqrt
 from jaxreg.kernels.families import counts_with_extra_variance
 from jaxreg.kernels.irls import Solution
-from jaxreg.kernels.stopping import Stopping
 from jaxreg.kernels.likelihood import Likelihood, slope
 from jaxreg.kernels.newton import differentiable_minimum, minimise
 from jaxreg.kernels.products import cross_products, project, row_sums
 from jaxreg.kernels.status import Status, blank, flag
+from jaxreg.kernels.stopping import Stopping
 
 
 class Overdispersed(NamedTuple):
@@ -26,7 +26,9 @@ class Overdispersed(NamedTuple):
     theta_se: Float[Array, ""]
 
 
-def _derivatives(poisson: Likelihood, columns: Float[Array, "p n"], x: Array) -> tuple[Array, Array, Array]:
+def _derivatives(
+    poisson: Likelihood, columns: Float[Array, "p n"], x: Array
+) -> tuple[Array, Array, Array]:
     """Value, gradient and Hessian of minus the log-likelihood, in the coefficients and then log α, where α = 1/θ."""
     eta = poisson.predictor(columns, x[:-1])
 
@@ -40,19 +42,29 @@ def _derivatives(poisson: Likelihood, columns: Float[Array, "p n"], x: Array) ->
 
     model, log_alpha = at(x[-1]), x[-1]
     by_alpha = losses(log_alpha), slope(losses)(log_alpha), slope(slope(losses))(log_alpha)
-    mixed, (value, first, second) = project(columns, -slope(lambda a: at(a).score(eta))(log_alpha), by_alpha)
-    curvature, gradient, _ = cross_products(columns, model.observed_information(eta), -model.score(eta))
+    mixed, (value, first, second) = project(
+        columns, -slope(lambda a: at(a).score(eta))(log_alpha), by_alpha
+    )
+    curvature, gradient, _ = cross_products(
+        columns, model.observed_information(eta), -model.score(eta)
+    )
     hessian = jnp.block([[curvature, mixed[:, None]], [mixed, second]])
     return value, jnp.append(gradient, first), hessian
 
 
 def fit_theta(
-    poisson: Likelihood, columns: Float[Array, "p n"], start: Solution, stop: Stopping, effort: Effort
+    poisson: Likelihood,
+    columns: Float[Array, "p n"],
+    start: Solution,
+    stop: Stopping,
+    effort: Effort,
 ) -> Overdispersed:
     """Continue from the Poisson fit `start`, which is the answer if no variance is in excess."""
     fixed, fixed_columns = lax.stop_gradient((poisson, columns))
     y, mu = fixed.y, fixed.link.inverse(fixed.predictor(fixed_columns, start.coef))
-    excess, squares, size = row_sums(*map(fixed.rows.weigh, ((y - mu) ** 2 - y, mu**2, 1 + y * jnp.log1p(y))))
+    excess, squares, size = row_sums(
+        *map(fixed.rows.weigh, ((y - mu) ** 2 - y, mu**2, 1 + y * jnp.log1p(y)))
+    )
     # Twice the score for α at 0, which a sum of this size resolves only so far.
     boundary = ~(excess > epsilon(y) ** 0.5 * size)
     skip = boundary | (start.status != 0)
@@ -83,4 +95,6 @@ def fit_theta(
     status = start.status | flag(Status.NOT_CONVERGED, ~skip & ~found.converged)
     status |= flag(Status.BOUNDARY, boundary & (status == 0))
     solution = Solution(x[:-1], start.iterations + found.iterations, status)
-    return Overdispersed(solution, poisson.with_family(counts_with_extra_variance(alpha)), theta, theta_se)
+    return Overdispersed(
+        solution, poisson.with_family(counts_with_extra_variance(alpha)), theta, theta_se
+    )

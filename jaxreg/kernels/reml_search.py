@@ -13,10 +13,10 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxreg.kernels.effort import Effort
 from jaxreg.kernels.factor import epsilon, inverse_root, safe_divide, safe_sqrt
 from jaxreg.kernels.group_factors import GroupFactors, per_group, transposed
-from jaxreg.kernels.stopping import Stopping
 from jaxreg.kernels.newton import Minimum, minimise
 from jaxreg.kernels.products import add_up, cross_products, diagonal, dot, row_sums, total
 from jaxreg.kernels.reml import Problem, evaluate
+from jaxreg.kernels.stopping import Stopping
 
 # A member that needs more steps than this from the moment start is left to the many starts.
 _QUICK_STEPS = 20
@@ -37,11 +37,16 @@ def positions(q: int, correlated: bool) -> list[tuple[int, int]]:
 
 
 def directions(q: int, correlated: bool, dtype: Any) -> Float[Array, "m q q"]:
-    grid = [[[float((i, j) == at) for j in range(q)] for i in range(q)] for at in positions(q, correlated)]
+    grid = [
+        [[float((i, j) == at) for j in range(q)] for i in range(q)]
+        for at in positions(q, correlated)
+    ]
     return jnp.array(grid, dtype)
 
 
-def moment_start(factors: GroupFactors, within_variance: Array, groups: Array, correlated: bool) -> Array:
+def moment_start(
+    factors: GroupFactors, within_variance: Array, groups: Array, correlated: bool
+) -> Array:
     """Λ from the spread of Z'y over groups; for balanced data that is the REML estimate.
 
     Z is scaled so that Z'Z averages I, which makes the spread σ²(I + Ψ).
@@ -51,8 +56,14 @@ def moment_start(factors: GroupFactors, within_variance: Array, groups: Array, c
     psi = safe_divide(cross_products(totals, None)[0], within_variance * (groups - 1))
     factor: dict[tuple[int, int], Array] = {}
     for i, j in positions(q, correlated):
-        left = psi[i, j] - float(i == j) - sum(factor[i, c] * factor[j, c] for c in range(j) if correlated)
-        factor[i, j] = jnp.sqrt(jnp.maximum(left, _SMALLEST_START)) if i == j else left / factor[j, j]
+        left = (
+            psi[i, j]
+            - float(i == j)
+            - sum(factor[i, c] * factor[j, c] for c in range(j) if correlated)
+        )
+        factor[i, j] = (
+            jnp.sqrt(jnp.maximum(left, _SMALLEST_START)) if i == j else left / factor[j, j]
+        )
     return jnp.stack(list(factor.values()))
 
 
@@ -68,7 +79,9 @@ def _spread_starts(q: int, correlated: bool) -> list[tuple[list[float], list[flo
     starts = [(first_axis, [size] * q) for size in (0.0, 1.5, 20.0)]
     for k in range(6 * q):
         angle = math.pi * k / 12
-        leading = [math.cos(angle), math.sin(angle)] if q == 2 else [draw.gauss(0, 1) for _ in range(q)]
+        leading = (
+            [math.cos(angle), math.sin(angle)] if q == 2 else [draw.gauss(0, 1) for _ in range(q)]
+        )
         starts.append((leading, [(1.0, 10.0)[k % 2]] + [0.05] * (q - 1)))
     return starts
 

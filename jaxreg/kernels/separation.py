@@ -10,8 +10,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from jaxreg.kernels.factor import epsilon
-from jaxreg.kernels.likelihood import Likelihood
 from jaxreg.kernels.least_squares import Factor
+from jaxreg.kernels.likelihood import Likelihood
 from jaxreg.kernels.products import total
 from jaxreg.kernels.rows import Rows
 

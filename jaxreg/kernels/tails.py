@@ -22,7 +22,7 @@ def _on_host(*values: Any) -> bool:
 
 
 def _scipy() -> Any:
-    import scipy.special  # noqa: PLC0415 - a third of a second that most calls never need
+    import scipy.special
 
     return scipy.special
 

@@ -40,7 +40,10 @@ class Influence(Members):
         return tuple(values.shape[: -2 if name in ("dfbetas", "loo_coef") else -1])
 
     def __repr__(self) -> str:
-        shapes = (f"{name}={getattr(values, 'shape', values)}" for name, values in self._computed().items())
+        shapes = (
+            f"{name}={getattr(values, 'shape', values)}"
+            for name, values in self._computed().items()
+        )
         return f"Influence({', '.join(shapes)})"
 
 

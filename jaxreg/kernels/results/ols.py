@@ -46,7 +46,9 @@ class OLSFit(RowwiseFit):
     @quietly()
     def r_squared(self) -> Values:
         """About the mean where X has an intercept, otherwise about 0."""
-        return self._xp.where(self.df_model > 0, 1 - self.deviance / self.null_deviance, 0 * self.deviance)[()]
+        return self._xp.where(
+            self.df_model > 0, 1 - self.deviance / self.null_deviance, 0 * self.deviance
+        )[()]
 
     @property
     @quietly()
