@@ -1,4 +1,4 @@
-"""The same fits in NumPy, written for speed. Each returns coefficients and standard errors first."""
+"""The same fits in NumPy, written for speed. Each returns coefficients and their errors first."""
 
 import os
 from collections.abc import Callable

@@ -5,8 +5,8 @@ from pathlib import Path
 from benchmarks.measure import Measurement
 
 HEADER = (
-    "| Workload | Shape | jaxreg, µs | Fastest peer, µs | Ratio | Target | First call, s | Peak, MB "
-    "| Other peers, µs |\n|---|---|--:|---|--:|--:|--:|--:|---|"
+    "| Workload | Shape | jaxreg, µs | Fastest peer, µs | Ratio | Target | First call, s "
+    "| Peak, MB | Other peers, µs |\n|---|---|--:|---|--:|--:|--:|--:|---|"
 )
 
 

@@ -68,9 +68,7 @@ def report(fleet: Fleet) -> None:
     rows = jaxreg.influence(fits, X, capacity)
 
     print(f"{len(fleet)} cells, {fits.nobs.sum():,} readings, {fits.ok.sum()} fits ok")
-    print(
-        f"{'cell':10} {'cycles':>6} {'R²':>7} {'sd, mAh':>8} {'max Cook':>9} {'at cycle':>9} {'off, mAh':>9}"
-    )
+    print("cell       cycles      R²  sd, mAh  max Cook  at cycle  off, mAh")
     cooks = np.nan_to_num(rows.cooks_distance, nan=-1)
     for index, (name, fit) in enumerate(zip(fleet, fits, strict=True)):
         if not fit.ok:

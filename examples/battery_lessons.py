@@ -63,9 +63,8 @@ naive = jaxreg.ols(line(hot[cell]), readings)
 means = jaxreg.ols(line(hot), readings.reshape(2000, 12, 15).mean(axis=2))
 mixed = jaxreg.lmm(line(hot[cell]), readings, cell)
 print("  coverage of the effect of heat")
-print(
-    f"    OLS on readings (z) {np.mean(np.abs(naive.coef[:, 1] + 0.05) <= 1.96 * naive.se[:, 1]):.3f}"
-)
+z = (naive.coef[:, 1] + 0.05) / naive.se[:, 1]
+print(f"    OLS on readings (z) {np.mean(np.abs(z) <= 1.96):.3f}")
 print(f"    OLS on cell means {covers(means.conf_int()[:, 1], -0.05):.3f}")
 print(f"    REML with Satterthwaite's df {covers(mixed.conf_int()[:, 1], -0.05):.3f}")
 print(f"  design effect at the true variances {1 + 14 * 0.03**2 / (0.03**2 + 0.02**2):.1f}")

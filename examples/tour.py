@@ -65,6 +65,5 @@ print("A member that cannot be fitted gets a reason, and the others go on:")
 responses = [[1.0, 2.9, 5.2, 7.0], [1.0, np.nan, 5.2, 7.0], [4.0] * 4, [1.0, np.inf, 5.2, 7.0]]
 with warnings.catch_warnings(action="ignore", category=jaxreg.FitWarning):
     for member in jaxreg.ols(design[:4], responses):
-        print(
-            f"  slope {member.coef[1]:5.2f} ± {member.se[1]:4.2f}  {jaxreg.Status(member.status).describe()}"
-        )
+        reason = jaxreg.Status(member.status).describe()
+        print(f"  slope {member.coef[1]:5.2f} ± {member.se[1]:4.2f}  {reason}")

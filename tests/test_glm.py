@@ -128,6 +128,7 @@ def test_tweedie_takes_zeros():
     assert np.isnan(fit.aic)
 
 
+@pytest.mark.filterwarnings("ignore:The Power link")
 def test_a_users_family_and_link_need_no_derivatives():
     family = jaxreg.Family(
         unit_deviance=lambda y, mu: 2 * (y * jnp.log(jnp.where(y > 0, y, 1) / mu) - y + mu),
@@ -184,3 +185,46 @@ def test_a_wide_design_without_an_intercept_and_with_an_aliased_column():
         expected = statsmodels_fit(y[member], X[member, :, :p], sm.families.Poisson())
         close([*fit.coef[member, :p], *fit.se[member, :p]], [*expected.params, *expected.bse], 1e-7)
         close(fit.null_deviance[member], sm.families.Poisson().deviance(y[member], np.ones(200)))
+
+
+def test_large_counts_that_the_poisson_fit_follows_do_not_hide_overdispersion():
+    y = np.zeros(30)
+    y[:15] = [110, 102, 0, 0, 1, 5, 2, 0, 0, 7, 8, 4, 6, 5, 1]
+    y[15:] = np.nan
+    fit = jaxreg.glm(with_intercept(np.arange(30) < 2), np.tile(y, (3, 1)), "negative_binomial")[0]
+    close([fit.theta, fit.loglik], [1.5538, -40.360], rtol=1e-4)  # MASS::glm.nb
+
+
+@pytest.mark.parametrize(("family", "link"), [("binomial", "log"), ("poisson", "identity")])
+def test_a_maximum_on_the_edge_of_the_possible_means_is_a_boundary_fit(family, link):
+    rng, means = np.random.default_rng(0), np.exp(0.7 * GRID[:, 1] - 0.75)
+    counts = family == "poisson"
+    y = rng.poisson(1.05 + GRID[:, 1], (60, 30)) if counts else rng.random((60, 30)) < means
+    fits = jaxreg.glm(GRID, y, family, link=link)
+    assert 5 < (fits.status == Status.BOUNDARY).sum() < 55
+
+    def loss(ends, y):
+        eta = np.linspace(*ends, 30)
+        return -(
+            stats.poisson.logpmf(y, eta) if counts else stats.bernoulli.logpmf(y, np.exp(eta))
+        ).sum()
+
+    start, bound = (1.0, (1e-12, None)) if counts else (-1.0, (None, -1e-12))
+    for fit, each in zip(fits, y * 1, strict=True):
+        best = optimize.minimize(loss, [start] * 2, (each,), bounds=[bound] * 2, tol=1e-13)
+        assert -fit.loglik == pytest.approx(best.fun, abs=1e-7)
+        assert (fit.status == Status.BOUNDARY) == (np.abs(best.x).min() < 1e-9)
+
+
+def test_deviances_keep_their_digits_where_the_fit_is_close():
+    rng = np.random.default_rng(0)
+    sizes = np.exp(GRID[:, 1]) * (1 + 1e-9 * rng.normal(size=30))
+    fit = jaxreg.glm(GRID, sizes, "gamma", link="log")
+    close(fit.deviance, fit.pearson_chi2, rtol=1e-5)
+    means = 1e6 * np.exp(GRID[:, 1])
+    for family, y in (
+        ("poisson", rng.poisson(means)),
+        ("negative_binomial", rng.poisson(rng.gamma(10, means / 10))),
+    ):
+        single, double = (jaxreg.glm(GRID, y, family, dtype=dtype) for dtype in ("f4", "f8"))
+        close([single.loglik, *single.se], [double.loglik, *double.se], rtol=1e-3)

@@ -23,6 +23,8 @@ CASES = {
     "mtcars_inverse_gaussian_log": ("inverse_gaussian", "log"),
     "quine_negative_binomial": ("negative_binomial", None),
 }
+FIELDS = ["coef", "se", "statistic", "dispersion", "deviance", "null_deviance", "pearson_chi2"]
+FIELDS += ["loglik", "aic", "bic"]
 PER_ROW = {
     "fitted": "fitted",
     "resid_deviance": "resid",
@@ -52,9 +54,7 @@ def test_matches_glm(data_folder, name):
         case["df_null"],
     )
     assert fit.df[0] == (np.inf if case["statistic_kind"] == "z" else case["df_resid"])
-    for (
-        key
-    ) in ["coef", "se", "statistic", "dispersion", "deviance", "null_deviance", "pearson_chi2", "loglik", "aic", "bic"]:
+    for key in FIELDS:
         agree(getattr(fit, key), case[key])
     agree(fit.cov, case["vcov"])
     agree(fit.p_values(), case["p"])

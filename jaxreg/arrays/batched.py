@@ -1,16 +1,23 @@
 """Lifting a user's own kernel with the engine that the estimators use."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import jax
 import numpy as np
+from jax.extend.core import get_opaque_trace_state
 
 from jaxreg.arrays import checks
 from jaxreg.batch.call import Call
 from jaxreg.batch.operands import Operand
 from jaxreg.batch.program import Kernel
+
+
+def _under_a_trace() -> bool:
+    with jax.core.eval_context():
+        outside = get_opaque_trace_state()
+    return get_opaque_trace_state() != outside
 
 
 def batched(
@@ -60,8 +67,11 @@ def batched(
         if len(arguments) != len(ndims):
             raise TypeError(f"core_ndims describes {len(ndims)} arguments; got {len(arguments)}")
         operands = [operand(position, value) for position, value in enumerate(arguments)]
-        return Call(operands, device, chunk_size).map(
-            Kernel(kernel, tuple(sorted(options.items())))
-        )
+        for name, value in options.items():
+            if not isinstance(value, Hashable):
+                raise TypeError(f"{name}= must be hashable; pass arrays by position")
+        # Under a caller's trace the kernel may close over a tracer, whatever its arguments are.
+        call = Call(operands, device, chunk_size, traced=_under_a_trace())
+        return call.map(Kernel(kernel, tuple(sorted(options.items()))))
 
     return lifted

@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxreg.batch.operands import Operand
 from jaxreg.kernels.results.fit import Fit
-from jaxreg.kernels.status import Status
+from jaxreg.kernels.status import FAILED, Status
 from jaxreg.kernels.stopping import Stopping
 
 MAX_COLUMNS = 2_000
@@ -36,8 +36,8 @@ def as_array(name: str, value: Any) -> Any:
     """`value` as a NumPy or JAX array, without a copy where it already is one."""
     if isinstance(value, jax.Array):
         return value
-    if np.ma.isMaskedArray(value):
-        return value.astype(float if value.dtype.kind in "biuf" else object).filled(np.nan)
+    if isinstance(value, np.ma.MaskedArray):
+        return np.ma.filled(value.astype(float if value.dtype.kind in "biuf" else object), np.nan)
     try:
         return np.asarray(value)
     except jax.errors.TracerArrayConversionError:
@@ -48,13 +48,25 @@ def as_array(name: str, value: Any) -> Any:
         ) from None
 
 
+def is_missing(array: np.ndarray) -> np.ndarray:
+    """None, NaN, NaT, and pandas' NA, which is neither equal nor unequal to itself."""
+
+    def missing(value: Any) -> bool:
+        same = value == value
+        return value is None or not (isinstance(same, bool | np.bool_) and same)
+
+    if array.dtype != object:
+        return array != array
+    return np.fromiter(map(missing, array.flat), bool, array.size).reshape(array.shape)
+
+
 def _numbers(name: str, value: Any) -> Any:
     if value is None:
         raise TypeError(f"{name} must be an array of numbers; got None")
     array = as_array(name, value)
     if array.dtype == object:
         try:
-            return array.astype(float)
+            return np.where(is_missing(array), np.nan, array).astype(float)
         except (TypeError, ValueError) as error:
             raise TypeError(
                 f"{name} must hold real numbers, with NaN for missing ones: {error}"
@@ -121,14 +133,14 @@ def switch(name: str, value: Any) -> bool:
 def stopping(max_iter: Any, tol: Any, dtype: np.dtype) -> Stopping:
     if tol is not None and not (isinstance(tol, numbers.Real) and 0 < float(tol) < 1):
         raise ValueError(f"tol must be a number between 0 and 1; got {tol!r}")
-    return Stopping.of(count("max_iter", max_iter), tol and float(tol), dtype)
+    return Stopping.of(count("max_iter", max_iter), None if tol is None else float(tol), dtype)
 
 
 def warn_of_failures(fit: FitT) -> FitT:
     """One warning for the call, with the counts by reason. Nothing can be known under a trace."""
     if isinstance(fit.status, jax.core.Tracer) or not (failures := fit.failures()):
         return fit
-    failed = np.count_nonzero(~np.asarray(fit.ok))
+    failed = np.count_nonzero(np.asarray(fit.status) & FAILED)
     lines = [f"{reason}: {n:,}. {Status[reason].advice}" for reason, n in failures.items()]
     summary = f"{failed:,} of {fit.status.size:,} fits are not ok (see fit.status)."
     warnings.warn("\n  ".join([summary, *lines]), FitWarning, stacklevel=3)

@@ -12,7 +12,7 @@ from jaxreg.kernels.sandwich import Errors
 def error_options(
     cov_type: str,
     allowed: Collection[str],
-    rows: int,
+    design: Operand,
     cluster: Any,
     n_clusters: int | None,
     lags: int | None,
@@ -30,6 +30,10 @@ def error_options(
         if value is None and cov_type == owner and required:
             raise ValueError(f'cov_type="{owner}" needs {name}=')
     if cluster is not None:
-        clusters = labels("cluster", cluster, rows, "n_clusters", n_clusters)
-        return Errors(cov_type, n_clusters=clusters.slots), clusters.operand
+        clusters = labels(
+            "cluster", cluster, design.array.shape[-2], design.dtype, "n_clusters", n_clusters
+        )
+        # Spare slots cost little, and save a compilation for each new count of clusters.
+        slots = n_clusters or 1 << (clusters.slots - 1).bit_length()
+        return Errors(cov_type, n_clusters=int(slots)), clusters.operand
     return Errors(cov_type, lags=None if lags is None else checks.count("lags", lags, 0)), None

@@ -22,7 +22,7 @@ def _find_family(family: str | Family) -> Family:
         return family
     if isinstance(family, str) and (match := _WITH_PARAMETER.fullmatch(family)):
         return (tweedie if match[1] == "tweedie" else negative_binomial)(float(match[2]))
-    if family in ("tweedie", "tweedie(power)"):
+    if str(family) in ("tweedie", "tweedie(power)"):
         raise ValueError('family "tweedie" needs its power, as in "tweedie(1.5)"')
     return FAMILIES[checks.choice("family", family, [*FAMILIES, "tweedie(power)"])]
 
@@ -74,7 +74,7 @@ def glm(
     design = checks.matrix("X", X, dtype)
     n = design.array.shape[-2]
     allowed = ("classical", "observed", *SANDWICHES)
-    errors, clusters = error_options(cov_type, allowed, n, cluster, n_clusters, lags)
+    errors, clusters = error_options(cov_type, allowed, design, cluster, n_clusters, lags)
     arguments = (
         design,
         checks.vector("y", y, dtype, n),

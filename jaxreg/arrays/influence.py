@@ -16,6 +16,7 @@ from jaxreg.kernels import leave_one_out as kernel
 from jaxreg.kernels.results.glm import GLMFit
 from jaxreg.kernels.results.influence import DEFAULT_MEASURES, MEASURES, Influence
 from jaxreg.kernels.results.ols import OLSFit
+from jaxreg.kernels.rows import complete_rows
 
 
 def _check_as_fitted(name: str, value: Any, in_fit: bool) -> None:
@@ -23,6 +24,10 @@ def _check_as_fitted(name: str, value: Any, in_fit: bool) -> None:
         raise ValueError(f"the fit used {name}=, so influence needs the same {name}=")
     if not in_fit and value is not None:
         raise ValueError(f"{name}= was given, but the fit did not use it")
+
+
+def _count_complete(X: Any, y: Any, weights: Any, offset: Any, cluster: Any) -> Any:
+    return complete_rows((X, y, offset, cluster), weights).sum()
 
 
 def influence(
@@ -53,7 +58,8 @@ def influence(
     """
     if not isinstance(fit, OLSFit | GLMFit):
         raise TypeError(f"fit must come from ols or glm; got {type(fit).__name__}")
-    names = [measures] if isinstance(measures, str) else list(measures)
+    single = isinstance(measures, str) or not isinstance(measures, Iterable)
+    names = [measures] if single else list(measures)
     wanted = tuple(sorted({checks.choice("measures", name, MEASURES) for name in names}))
     if not wanted:
         raise ValueError("measures must name at least one measure")
@@ -62,7 +68,7 @@ def influence(
     if cluster is not None:
         _check_as_fitted("cluster", cluster, fit.n_clusters is not None)
 
-    dtype = np.dtype(fit.coef.dtype)
+    dtype = np.dtype(fit.precision)
     design = checks.matrix("X", X, dtype)
     n, p = design.array.shape[-2:]
     if p != fit.coef.shape[-1]:
@@ -80,11 +86,15 @@ def influence(
         checks.vector("y", y, dtype, n),
         checks.optional_vector("weights", weights, dtype, n),
         checks.optional_vector("offset", offset, dtype, n),
-        None if cluster is None else labels("cluster", cluster, n, "n_clusters", 1).operand,
+        None if cluster is None else labels("cluster", cluster, n, dtype, "n_clusters", 1).operand,
     )
     call = Call(arguments, device, chunk_size)
     if call.batch_shape != fit.batch_shape:
         raise ValueError(
             f"the data have batch shape {call.batch_shape}, but the fit has {fit.batch_shape}"
         )
+    if cluster is None and fit.n_clusters is not None and not call.traced:
+        complete = Call(arguments[1:], device, chunk_size).map(Kernel(_count_complete))
+        if np.any((np.asarray(complete) > np.asarray(fit.nobs)) & (np.asarray(fit.nobs) > 0)):
+            raise ValueError("the fit left out rows without a label, so influence needs cluster=")
     return call.map(Kernel.of(kernel.influence, measures=wanted, differentiable=call.traced))

@@ -65,7 +65,7 @@ def lmm(
         )
     if not checks.switch("correlated", correlated) and effects is None:
         raise ValueError("correlated=False applies only with a Z: a random intercept is alone")
-    grouping = labels("groups", groups, n, "n_groups", n_groups)
+    grouping = labels("groups", groups, n, dtype, "n_groups", n_groups)
     attempt = Kernel.of(
         kernel.attempt,
         n_groups=grouping.slots,
@@ -77,5 +77,5 @@ def lmm(
     precisions = checks.optional_vector("weights", weights, dtype, n)
     call = Call((design, response, grouping.operand, effects, precisions), device, chunk_size)
     fit = call.escalate(attempt, first_effort(weights))
-    fit = dataclasses.replace(fit, group_labels=grouping.decode(fit.group_labels))
+    fit = dataclasses.replace(fit, label_names=grouping.names)
     return checks.warn_of_failures(fit)

@@ -1,6 +1,5 @@
 """Batched least squares."""
 
-import dataclasses
 import functools
 from typing import Any
 
@@ -58,7 +57,7 @@ def ols(
     response = checks.vector("y", y, dtype, n)
     precisions = checks.optional_vector("weights", weights, dtype, n)
     errors, clusters = error_options(
-        cov_type, ("classical", *SANDWICHES), n, cluster, n_clusters, lags
+        cov_type, ("classical", *SANDWICHES), design, cluster, n_clusters, lags
     )
     call = Call((design, response, precisions, clusters), device, chunk_size)
     shares_design = not response.signature.shared and all(
@@ -72,7 +71,7 @@ def ols(
 def _fit_shared_design(call: Call, errors: Errors, run: Run) -> None:
     """Factorise the design once, and leave each member only its own response to project."""
     design, response, weights, clusters = call.arguments
-    once = Run((), dataclasses.replace(call.placement, resident=True))
+    once = Run((), call.placement._replace(resident=True))
     once.apply(Kernel.of(kernel.factorise_design), (design, weights))
     shared = once.results()
     if weights is None and np.asarray(shared.rows.status) == 0:

@@ -14,17 +14,14 @@ from jaxreg.batch.program import Kernel
 from jaxreg.batch.runner import Placement, Run
 from jaxreg.batch.traced import run_traced
 from jaxreg.kernels.effort import Effort, settle
-
-
-def x64_enabled() -> bool:
-    return jax.dtypes.canonicalize_dtype(np.float64) == np.float64
+from jaxreg.kernels.precision import check_traceable, survives
 
 
 def _find_device(device: Any, arrays: Sequence[jax.Array]) -> Any:
     if device is None:
         if arrays:
             return min(arrays[0].devices(), key=lambda found: found.id)
-        device = jax.config.jax_default_device or jax.local_devices()[0]
+        device = jax.default_device.value or jax.local_devices()[0]
     if isinstance(device, str):
         try:
             return jax.local_devices(backend=device)[0]
@@ -43,7 +40,9 @@ def _settled(*data: Any, attempt: Kernel, first: Effort) -> Any:
 class Call:
     """Arguments whose batch axes broadcast: a pytree of operands, with None for absent ones."""
 
-    def __init__(self, arguments: Sequence[Any], device: Any, chunk_size: int | None) -> None:
+    def __init__(
+        self, arguments: Sequence[Any], device: Any, chunk_size: int | None, *, traced: bool = False
+    ) -> None:
         if chunk_size is not None and not (
             isinstance(chunk_size, numbers.Integral) and chunk_size > 0
         ):
@@ -51,13 +50,13 @@ class Call:
         operands = jax.tree.leaves(arguments)
         self.batch_shape = broadcast_batch(operands)
         arrays = [o.array for o in operands if isinstance(o.array, jax.Array)]
-        self.traced = any(isinstance(array, jax.core.Tracer) for array in arrays)
+        self.traced = traced or any(isinstance(array, jax.core.Tracer) for array in arrays)
         if self.traced:
             self._check_traced(operands, device)
         found = _find_device(device, [] if self.traced else arrays)
         policy = policy_for(found)
         # With x64 off, a float64 JAX array would decay to float32 at its first use.
-        exact = x64_enabled() or all(operand.dtype != np.float64 for operand in operands)
+        exact = all(survives(operand.dtype) for operand in operands)
         self.returns_jax = bool(arrays) and exact
         resident = self.returns_jax and not policy.host_memory
         self.placement = Placement(found, policy, chunk_size and int(chunk_size), resident)
@@ -67,12 +66,8 @@ class Call:
     def _check_traced(operands: Sequence[Operand], device: Any) -> None:
         if device is not None:
             raise ValueError("device cannot be chosen inside jit, vmap or grad: the caller sets it")
-        if not x64_enabled() and any(operand.dtype == np.float64 for operand in operands):
-            raise ValueError(
-                "inside jit, vmap or grad with x64 off, the inputs are already rounded to float32. "
-                'Turn x64 on with jax.config.update("jax_enable_x64", True), '
-                "or accept float32 arithmetic with dtype=jnp.float32"
-            )
+        for operand in operands:
+            check_traceable(operand.dtype)
 
     def _reachable(self, operand: Operand) -> Operand:
         """The operand as NumPy memory, unless it already lies on the accelerator in use."""
@@ -86,7 +81,12 @@ class Call:
     def _execute(self, passes: Callable[[Run], Any]) -> Any:
         with jax.enable_x64(True), jax.core.eval_context():
             results = passes(Run(self.batch_shape, self.placement))
-            return jax.device_put(results, self.placement.device) if self.returns_jax else results
+        if not (
+            self.returns_jax and all(survives(leaf.dtype) for leaf in jax.tree.leaves(results))
+        ):
+            return jax.device_get(results) if self.placement.resident else results
+        with jax.enable_x64(True), jax.core.eval_context():
+            return jax.device_put(results, self.placement.device)
 
     def map(self, kernel: Kernel) -> Any:
         """`kernel` on every member."""

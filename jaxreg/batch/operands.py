@@ -72,8 +72,18 @@ class Operand:
         return Signature(tuple(self.array.shape[len(batch_shape) :]), self.dtype, shared)
 
     def shared_value(self) -> Any:
-        value = self.array[(0,) * len(self.batch_shape)] if self.batch_shape else self.array
-        return value if value.dtype == self.dtype else value.astype(self.dtype)
+        value = self.array[(*[0] * len(self.batch_shape), ...)] if self.batch_shape else self.array
+        if isinstance(value, jax.Array):
+            return value if value.dtype == self.dtype else value.astype(self.dtype)
+        if (
+            value.dtype == self.dtype
+            and value.flags.c_contiguous
+            and not value.ctypes.data % ALIGNMENT
+        ):
+            return value
+        copy = aligned_empty(value.size, self.dtype).reshape(value.shape)
+        copy[...] = value
+        return copy
 
     def take(self, batch_shape: tuple[int, ...], members: Any) -> Any:
         """The members at the given positions of a batch that this operand broadcasts to."""

@@ -27,6 +27,11 @@ class Kernel:
     options: tuple[tuple[str, Hashable], ...] = ()
     reorder_sums: bool = False
     """Whether the compiler may reassociate arithmetic; see `compiler_options`."""
+    option_types: tuple[type, ...] = dataclasses.field(init=False)
+    """2 and 2.0 are equal, but compile differently."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "option_types", tuple(type(value) for _, value in self.options))
 
     @classmethod
     def of(cls, function: Callable[..., Any], **options: Hashable) -> Self:
@@ -38,7 +43,8 @@ class Kernel:
 
 class Program(NamedTuple):
     run: Callable[..., list[jax.Array]]
-    """Takes one buffer for each operand and a vector of their offsets, then the count of tiles."""
+    """Takes a buffer to overwrite for each output, one to read for each operand, and a vector of
+    the operands' offsets followed by the count of tiles."""
     structure: Any
     outputs: list[Signature]
     """An output is shared if it depends on shared operands alone; it is then returned once."""
@@ -54,7 +60,7 @@ def _compile(
     shapes: Sequence[tuple[Any, Any]],
     donated: int = 0,
 ) -> Callable[..., Any]:
-    sharding = jax.sharding.SingleDeviceSharding(device)
+    sharding = jax.device_put(0, device).sharding
     specs = [jax.ShapeDtypeStruct(shape, dtype, sharding=sharding) for shape, dtype in shapes]
     options = compiler_options(device, kernel.reorder_sums, tiled=donated > 0)
     return (
@@ -96,10 +102,10 @@ def chunk_program(
 
     def member(*leaves: jax.Array) -> Any:
         outputs, structure = jax.tree.flatten(kernel(*arguments.unflatten(leaves)))
-        return structure.unflatten(observe([jnp.asarray(output) for output in outputs]))
+        return jax.tree.unflatten(structure, observe([jnp.asarray(output) for output in outputs]))
 
     fit_tile = jax.jit(jax.vmap(member, [None if s.shared else 0 for s in signatures]))
-    sharding = jax.sharding.SingleDeviceSharding(device)
+    sharding = jax.device_put(0, device).sharding
     tile_shapes = [s.core_shape if s.shared else (tile, *s.core_shape) for s in signatures]
     specs = [
         jax.ShapeDtypeStruct(shape, s.dtype, sharding=sharding)

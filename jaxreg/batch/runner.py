@@ -1,24 +1,22 @@
 """The chunk runner: a kernel over concrete arrays, on all cores, in bounded memory."""
 
-import dataclasses
 import functools
 import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg.batch.operands import ALIGNMENT, Selection
+from jaxreg.batch.operands import ALIGNMENT, Operand, Selection
 from jaxreg.batch.plan import Policy
-from jaxreg.batch.program import Kernel, chunk_program, single_program
+from jaxreg.batch.program import Kernel, Program, chunk_program, single_program
 from jaxreg.batch.store import DeviceStore, HostStore
 
 
-@dataclasses.dataclass(frozen=True)
-class Placement:
+class Placement(NamedTuple):
     """Where a call runs and how it is cut up."""
 
     device: Any
@@ -28,25 +26,29 @@ class Placement:
     """Whether results stay on the device."""
 
 
-def _in_parallel(work: Callable[[Any], None], items: Sequence[Any], workers: int) -> None:
-    if min(len(items), workers) <= 1:
-        for item in items:
-            work(item)
-        return
+def _in_parallel(
+    start: Callable[[Any], Callable[[], None]], items: Sequence[Any], workers: int
+) -> None:
+    """Each thread starts its next item before it finishes the last, so the device never waits."""
     queue = iter(items)
 
     def drain() -> None:
         try:
             with jax.enable_x64(True):
+                started: list[Callable[[], None]] = []
                 for item in queue:
-                    work(item)
+                    started.append(start(item))
+                    if len(started) > int(__import__("os").environ.get("DEPTH", 1)):
+                        started.pop(0)()
+                for finish in started:
+                    finish()
         finally:
             # After an error or Ctrl-C, the other threads find nothing left and stop too.
             for _ in queue:
                 pass
 
     helpers = min(len(items), workers) - 1
-    with ThreadPoolExecutor(helpers, "jaxreg") as pool:
+    with ThreadPoolExecutor(max(helpers, 1), "jaxreg") as pool:
         running = [pool.submit(drain) for _ in range(helpers)]
         drain()
         for helper in running:
@@ -54,7 +56,7 @@ def _in_parallel(work: Callable[[Any], None], items: Sequence[Any], workers: int
 
 
 @functools.lru_cache(2)
-def _spare_outputs(shapes: tuple[Any, ...], device: Any) -> list[list[jax.Array]]:
+def _spare_outputs(shapes: tuple[Any, ...], device: Any) -> list[list[Any]]:
     """Output buffers that have been read, for XLA to write again. New ones would page-fault."""
     return []
 
@@ -62,7 +64,7 @@ def _spare_outputs(shapes: tuple[Any, ...], device: Any) -> list[list[jax.Array]
 def _chunks(members: Selection, tile: int, capacity: int, policy: Policy) -> list[Selection]:
     edges: list[Selection] = []
     if policy.host_memory and isinstance(members, range) and len(members) > capacity + 2 * tile:
-        # No aligned buffer inside an array holds its first and last members, so only they are copied.
+        # No aligned buffer inside an array holds its first and last members: copy only them.
         stop = (len(members) - ALIGNMENT) // tile * tile
         if tile < stop and tile + len(members) - stop <= capacity:
             edges, members = [np.r_[:tile, stop : len(members)]], members[tile:stop]
@@ -100,11 +102,7 @@ class Run:
         """
         operands, tree = jax.tree.flatten(tuple(arguments))
         signatures = tuple(operand.signature for operand in operands)
-        device, policy, chunk_size = (
-            self.placement.device,
-            self.placement.policy,
-            self.placement.chunk_size,
-        )
+        device, policy, chunk_size, resident = self.placement
         shared = [
             jax.device_put(operand.shared_value(), device) if signature.shared else None
             for operand, signature in zip(operands, signatures, strict=True)
@@ -121,40 +119,41 @@ class Run:
         tiles = policy.tiles_per_chunk(tile, own_bytes, len(selection), chunk_size)
         program = chunk_program(kernel, tree, signatures, device, policy, tile, tiles)
         if members is None:
-            kind = DeviceStore if self.placement.resident else HostStore
+            kind = DeviceStore if resident else HostStore
             self.stores = [kind(self.size, output) for output in program.outputs]
             self.structure = program.structure
         else:
             for store in self.stores:
                 store.make_writable()
-        sizes = [s.window_size(program.capacity, policy.host_memory) for s in signatures]
+        start = functools.partial(self._start_chunk, program, operands, shared)
+        _in_parallel(start, _chunks(selection, tile, program.capacity, policy), policy.workers)
 
+    def _start_chunk(
+        self, program: Program, operands: list[Operand], shared: list[Any], chunk: Selection
+    ) -> Callable[[], None]:
+        """Dispatch a chunk, and return the function that waits for its results and stores them."""
+        device, in_place = self.placement.device, self.placement.policy.host_memory
+        buffers, control = list(shared), np.zeros(len(operands) + 1, np.int64)
+        for k, operand in enumerate(operands):
+            if shared[k] is None:
+                size = operand.signature.window_size(program.capacity, in_place)
+                buffers[k], control[k] = operand.window(self.batch_shape, chunk, program.tile, size)
+        control[-1] = -(-len(chunk) // program.tile)
         spares = _spare_outputs(tuple(program.output_shapes), device)
-        allocate = np.empty if policy.host_memory else functools.partial(jnp.empty, device=device)
+        try:
+            spare = spares.pop()
+        except IndexError:
+            allocate = np.empty if in_place else functools.partial(jnp.empty, device=device)
+            spare = [allocate(shape, dtype) for shape, dtype in program.output_shapes]
+        results = program.run(*spare, *buffers, control)
 
-        def run_chunk(chunk: Selection) -> None:
-            buffers, offsets = zip(
-                *(
-                    operand.window(self.batch_shape, chunk, tile, size)
-                    if value is None
-                    else (value, 0)
-                    for operand, value, size in zip(operands, shared, sizes, strict=True)
-                ),
-                strict=True,
-            )
-            control = np.array([*offsets, -(-len(chunk) // tile)], np.int64)
-            try:
-                spare = spares.pop()
-            except IndexError:
-                spare = [allocate(shape, dtype) for shape, dtype in program.output_shapes]
-            results = program.run(*spare, *buffers, control)
+        def finish() -> None:
             for store, output, values in zip(self.stores, program.outputs, results, strict=True):
                 store.put(chunk, values, output.shared)
-            if policy.host_memory:
+            if in_place and not self.placement.resident:
                 spares.append(results)
 
-        chunks = _chunks(selection, tile, program.capacity, policy)
-        _in_parallel(run_chunk, chunks, policy.workers)
+        return finish
 
     def _leaf(self, index: int) -> Any:
         if self.single is None:

@@ -71,10 +71,10 @@ def _survey(X: Float[Array, "n p"], rows: Rows, effort: Effort) -> tuple[Array, 
         deviations = [row - sample[0] for row in sample[1:]]
         spread = add_up(map(abs, deviations))
         return sample[0], sample[0] + add_up(deviations) / _SAMPLED_ROWS, spread / _SAMPLED_ROWS
-    first = jnp.where(rows.count > 0, rows.first(X.T), 0)
+    first = jnp.where(rows.nobs > 0, rows.first(X.T), 0)
     deviation = _centred(X, rows, first)
     spread, drift = column_sums(deviation, jnp.abs, rows.weigh)
-    return first, first + safe_divide(drift, rows.total_weight), safe_divide(spread, rows.count)
+    return first, first + safe_divide(drift, rows.total_weight), safe_divide(spread, rows.nobs)
 
 
 def centre(X: Float[Array, "n p"], rows: Rows, effort: Effort) -> Design:

@@ -49,7 +49,7 @@ def settle(attempt: Attempt, first: Effort, *data: Any) -> Any:
 
     @jax.custom_jvp
     def settled(*data: Any) -> Any:
-        # Under vmap this loop's body runs only if some member needs it; lax.cond would always run it.
+        # Under vmap the body runs only if some member needs it; lax.cond would always run it.
         return lax.while_loop(
             lambda state: state[1] != 0,
             lambda _: attempt(*data, effort=Effort.CAREFUL),

@@ -57,9 +57,10 @@ def _kept(pivot: Array, floor: Array | None, index: Array | int) -> tuple[Array,
 def eliminate_entries(
     entry: Callable[[int, int], Array], k: int, floor: Float[Array, " k"] | None = None
 ) -> tuple[list[list[Any]], list[Array]]:
-    """`eliminate` spelt out entry by entry, so that each operation vectorises over many matrices."""
+    """`eliminate` entry by entry, so that each operation vectorises over many matrices."""
     rows: list[list[Any]] = []
-    pivots, inverses = [], []
+    pivots: list[Array] = []
+    inverses: list[Array] = []
     for j in range(k):
         given = [entry(j, c) for c in range(j)]
         row, pivot = [0.0] * j + [1.0], entry(j, j)
@@ -143,7 +144,7 @@ def gram_schmidt(
 
         def sweep(_: Array, pair: tuple[Array, Array]) -> tuple[Array, Array]:
             vector, recipe = pair
-            overlap, _ = project(basis, weigh(weights, vector))
+            overlap = project(basis, weigh(weights, vector))[0]
             return vector - dot(overlap, basis), recipe - dot(overlap, whitener)
 
         own = (jnp.arange(p) == j).astype(columns.dtype)

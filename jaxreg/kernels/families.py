@@ -4,15 +4,23 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, SupportsIndex
 
 import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array
 
 from jaxreg.kernels.factor import safe_divide
 from jaxreg.kernels.links import LINKS, Link
+from jaxreg.kernels.products import add_up
 from jaxreg.kernels.rows import Rows
-from jaxreg.kernels.special import LOG_2PI, saturated_poisson, stirling_error, x_log_x
+from jaxreg.kernels.special import (
+    LOG_2PI,
+    close_divergence,
+    saturated_poisson,
+    stirling_error,
+    x_log_x,
+)
 
 StableDeviance = Callable[[Array, Array, Link], Array]
 
@@ -55,19 +63,34 @@ class Family:
     shortcut: "Family | None" = None
     """A cheaper family that agrees with this one on unweighted rows in its own support."""
     estimates_theta: bool = False
+    recipe: tuple[Callable[..., "Family"], tuple[float]] | None = None
+    """The function that made this family, and its arguments."""
 
     def deviance(self, y: Array, eta: Array, link: Link) -> Array:
         if self.stable_deviance is None:
             return self.unit_deviance(y, link.inverse(eta)).astype(eta.dtype)
         return self.stable_deviance(y, eta, link)
 
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        # Built-in families travel by name, so that fits can cross between processes.
+        if FAMILIES.get(self.name) is self:
+            return _built_in, (self.name,)
+        return self.recipe or super().__reduce_ex__(protocol)
+
     def __repr__(self) -> str:
         return f"Family({self.name})"
 
 
+def _built_in(name: str) -> Family:
+    return FAMILIES[name]
+
+
 def _family(name: str, deviance: StableDeviance, *parts: Any, **more: Any) -> Family:
-    on_means = functools.partial(deviance, link=LINKS["identity"])
-    return Family(on_means, *parts, name=name, stable_deviance=deviance, **more)
+    def on_means(y: Array, mu: Array) -> Array:
+        return deviance(y, mu, LINKS["identity"])
+
+    start, support, link = parts
+    return Family(on_means, start, support, link, name=name, stable_deviance=deviance, **more)
 
 
 def _ml_dispersion(deviance: Array, size: Array) -> Array:
@@ -81,8 +104,8 @@ def _gaussian(y: Array, eta: Array, link: Link) -> Array:
 
 
 def _gaussian_saturated(y: Array, rows: Rows, deviance: Array) -> Array:
-    log_variance = jnp.log(_ml_dispersion(deviance, rows.count))
-    share = safe_divide(rows.log_weights - rows.count * (LOG_2PI + log_variance + 1), rows.count)
+    log_variance = jnp.log(_ml_dispersion(deviance, rows.nobs))
+    share = safe_divide(rows.log_weights - rows.nobs * (LOG_2PI + log_variance + 1), rows.nobs)
     return rows.keep(jnp.broadcast_to(share / 2, y.shape))
 
 
@@ -90,8 +113,19 @@ def _bernoulli(y: Array, eta: Array, link: Link) -> Array:
     return -2 * (y * link.log_mu(eta) + (1 - y) * link.log_one_minus_mu(eta))
 
 
+def _polished(rough: Array, close: Array, value: Array) -> Array:
+    """`value` where `rough` has lost digits, with the cheaper derivatives of `rough`."""
+    return rough + lax.stop_gradient(jnp.where(close, value - rough, 0))
+
+
 def _binomial(y: Array, eta: Array, link: Link) -> Array:
-    return 2 * (x_log_x(y) + x_log_x(1 - y)) + _bernoulli(y, eta, link)
+    gap = y - link.inverse(eta)
+    (near, successes), (also_near, failures) = (
+        close_divergence(y, gap),
+        close_divergence(1 - y, -gap),
+    )
+    rough = 2 * (x_log_x(y) + x_log_x(1 - y)) + _bernoulli(y, eta, link)
+    return _polished(rough, near & also_near, 2 * (successes + failures))
 
 
 def _binomial_saturated(y: Array, rows: Rows, _: Array) -> Array:
@@ -102,11 +136,14 @@ def _binomial_saturated(y: Array, rows: Rows, _: Array) -> Array:
 
 
 def _poisson(y: Array, eta: Array, link: Link) -> Array:
-    return 2 * (x_log_x(y) - y * link.log_mu(eta) - y + link.inverse(eta))
+    mu = link.inverse(eta)
+    return 2 * _polished(x_log_x(y) - y * link.log_mu(eta) - y + mu, *close_divergence(y, y - mu))
 
 
 def _gamma(y: Array, eta: Array, link: Link) -> Array:
-    return 2 * (link.log_mu(eta) - jnp.log(y) + y * jnp.exp(-link.log_mu(eta)) - 1)
+    ratio = y * jnp.exp(-link.log_mu(eta))
+    rough = link.log_mu(eta) - jnp.log(y) + ratio - 1
+    return 2 * _polished(rough, *close_divergence(jnp.ones_like(ratio), 1 - ratio))
 
 
 def _gamma_saturated(y: Array, rows: Rows, deviance: Array) -> Array:
@@ -164,8 +201,15 @@ def counts_with_extra_variance(alpha: Array | float, name: str = "negative_binom
 
     def deviance(y: Array, eta: Array, link: Link) -> Array:
         (overdispersed, a), mu = sizes(y), link.inverse(eta)
-        gap = jnp.where(overdispersed, (y + 1 / a) * (jnp.log1p(a * y) - jnp.log1p(a * mu)), y - mu)
-        return 2 * (x_log_x(y) - y * link.log_mu(eta) - gap)
+        # y and θ are compared with the shares μ : θ of their total; neither term is negative.
+        gap, log_growth = (y - mu) / (1 + a * mu), jnp.log1p(a * y) - jnp.log1p(a * mu)
+        counts = x_log_x(y) - y * (link.log_mu(eta) + log_growth) - gap
+        parts = (
+            (close_divergence(y, gap), counts),
+            (close_divergence(1 / a, -gap), gap - log_growth / a),
+        )
+        half = add_up(jnp.where(close, series, direct) for (close, series), direct in parts)
+        return jnp.where(overdispersed, 2 * half, _poisson(y, eta, link))
 
     def saturated(y: Array, rows: Rows, _: Array) -> Array:
         overdispersed, a = sizes(y)
@@ -186,7 +230,8 @@ def negative_binomial(theta: float) -> Family:
     """
     if not 0 < theta < math.inf:
         raise ValueError(f"theta must be a positive number; got {theta!r}")
-    return counts_with_extra_variance(1 / theta, f"negative_binomial({theta:g})")
+    family = counts_with_extra_variance(1 / theta, f"negative_binomial({theta:g})")
+    return dataclasses.replace(family, recipe=(negative_binomial, (theta,)))
 
 
 @functools.cache
@@ -212,7 +257,13 @@ def tweedie(power: float) -> Family:
         parts: tuple[Any, ...] = (_same, _anything)
     else:
         parts = (lambda y: jnp.where(y > 0, y, 0.1), _COUNTS[1]) if power < 2 else _POSITIVE
-    return _family(f"tweedie({power:g})", special.get(power, deviance), *parts, "log")
+    return _family(
+        f"tweedie({power:g})",
+        special.get(power, deviance),
+        *parts,
+        "log",
+        recipe=(tweedie, (power,)),
+    )
 
 
 FAMILIES = {

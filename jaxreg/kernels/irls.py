@@ -16,9 +16,10 @@ from jaxreg.kernels.effort import Effort
 from jaxreg.kernels.factor import epsilon, inverse_root, safe_divide
 from jaxreg.kernels.least_squares import Factor, Step, solve, weighted_step
 from jaxreg.kernels.likelihood import Likelihood
-from jaxreg.kernels.products import cross_products, dot, total
+from jaxreg.kernels.newton import differentiable_minimum
+from jaxreg.kernels.products import cross_products, dot, project, total
 from jaxreg.kernels.separation import pulls, separates
-from jaxreg.kernels.status import Status, flag
+from jaxreg.kernels.status import UNUSABLE_DATA, Status, flag
 from jaxreg.kernels.stopping import Stopping
 
 # A member that needs more quick steps than these is left to `careful_irls`.
@@ -98,8 +99,8 @@ def observed_root(
     return inverse_root(curvature + jnp.diag(factor.aliased))
 
 
-def _careful_start(model: Likelihood, columns: Float[Array, "p n"]) -> tuple[Array, Array]:
-    """The best of three starts, and its deviance. The one from the data can be impossible."""
+def _careful_start(model: Likelihood, columns: Float[Array, "p n"]) -> Float[Array, " p"]:
+    """The best of three starts. The one from the data can be impossible."""
     typical = jnp.broadcast_to(model.typical_start(), model.y.shape)
     eta = model.rows.keep(model.start(), typical)
     eta = jnp.where(jnp.isfinite(eta), eta, typical)
@@ -113,17 +114,27 @@ def _careful_start(model: Likelihood, columns: Float[Array, "p n"]) -> tuple[Arr
     starts = jnp.stack([step.coef, *level_starts])
     deviances = lax.map(lambda coef: model.deviances(model.predictor(columns, coef)).sum(), starts)
     best = jnp.argmin(jnp.where(jnp.isfinite(deviances), deviances, jnp.inf))
-    return starts[best], deviances[best]
+    return starts[best]
 
 
-def careful_irls(model: Likelihood, columns: Float[Array, "p n"], stop: Stopping) -> Solution:
-    """Steps by orthogonal factorisation, halved until the deviance falls, watched for separation."""
-    rows, eps = model.rows, epsilon(columns)
+def _last_nudge(values: Array) -> float:
+    return epsilon(values) ** 0.5
+
+
+def careful_irls(given: Likelihood, columns: Float[Array, "p n"], stop: Stopping) -> Solution:
+    """Orthogonal steps, halved until the deviance falls, watched for separation.
+
+    Halving alone would stall where the possible means end. Rows on that edge are nudged inward, by
+    less at each step, which is an interior-point method for a maximum that lies there.
+    """
+    rows, eps, edge = given.rows, epsilon(columns), given.edge_rows()
     unconverged = jnp.int32(Status.NOT_CONVERGED.value)
 
     def iterate(state: tuple) -> tuple:
-        (coef, count, _), deviance, _ = state
+        (coef, count, _), nudge, _ = state
+        model = given.nudged(edge, nudge)
         eta = model.predictor(columns, coef)
+        deviance = model.deviances(eta).sum()
         score, weights = model.score(eta), model.fisher_information(eta)
         resolution = model.resolution(eta) + dot(abs(coef), abs(columns))
         step = weighted_step(
@@ -159,21 +170,23 @@ def careful_irls(model: Likelihood, columns: Float[Array, "p n"], stop: Stopping
             (jnp.full_like(deviance, 2), jnp.full_like(deviance, jnp.inf)),
         )
         moved = acceptable(trial)
-        status = jnp.where(settled & (length == 1), 0, unconverged)
+        settled &= (length == 1) & ((nudge <= _last_nudge(eta)) | ~edge.any())
+        status = jnp.where(settled, 0, unconverged)
         status = jnp.where(separated, Status.SEPARATION.value, status)
         solution = Solution(jnp.where(moved, coef + length * direction, coef), count + 1, status)
-        return solution, jnp.where(moved, trial, deviance), moved & (status == unconverged)
+        nudge = jnp.where(length == 1, jnp.maximum(nudge / 10, _last_nudge(eta)), nudge)
+        return solution, nudge, moved & (status == unconverged)
 
-    coef, deviance = _careful_start(model, columns)
-    return lax.while_loop(
+    first = Solution(_careful_start(given, columns), jnp.int32(0), unconverged)
+    solution, _, _ = lax.while_loop(
         lambda state: state[2] & (state[0].iterations < stop.max_iter),
         iterate,
-        (
-            Solution(coef, jnp.int32(0), unconverged),
-            deviance,
-            rows.status <= Status.MISSING_ROWS.value,
-        ),
-    )[0]
+        (first, jnp.ones((), columns.dtype), rows.status & UNUSABLE_DATA == 0),
+    )
+    eta = given.predictor(columns, solution.coef)
+    touching = edge & (abs(eta - given.link.link(given.y)) < eps**0.3 * abs(eta).max())
+    at_edge = flag(Status.BOUNDARY, (solution.status == 0) & touching.any())
+    return solution._replace(status=solution.status | at_edge)
 
 
 def irls(
@@ -181,3 +194,17 @@ def irls(
 ) -> Solution:
     solver = careful_irls if effort is Effort.CAREFUL else quick_irls
     return solver(*lax.stop_gradient((model, columns)), stop)
+
+
+def maximise(model: Likelihood, columns: Array, stop: Stopping, effort: Effort) -> Solution:
+    """`irls`, with derivatives where the effort is careful."""
+    solution = irls(model, columns, stop, effort)
+    if effort is not Effort.CAREFUL:
+        return solution
+
+    solved = model.nudged(lax.stop_gradient(model).edge_rows(), _last_nudge(columns))
+
+    def gradient(coef: Array) -> Array:
+        return -project(columns, solved.score(solved.predictor(columns, coef)))[0]
+
+    return solution._replace(coef=differentiable_minimum(gradient, solution.coef))

@@ -20,7 +20,8 @@ class Groups(NamedTuple):
     codes: Int[Array, " n"]
     labels: Float[Array, " g"]
     """NaN past the last group."""
-    count: Int[Array, ""]
+    found: Int[Array, ""]
+    """How many groups there are."""
     status: Int[Array, ""]
     """`INVALID_INPUT` if there are more labels than slots."""
     invalid: Bool[Array, ""]
@@ -52,11 +53,11 @@ def encode(labels: Real[Array, " n"], rows: Rows, slots: int) -> Groups:
         distinct = jnp.unique(candidates, size=slots, fill_value=top)
         codes = jnp.searchsorted(distinct, labels).astype(jnp.int32)
     count = rows.keep(codes + 1).max()
-    shown = distinct.astype(jnp.result_type(float))
+    shown = distinct if floating else distinct.astype(jnp.result_type(float))
     return Groups(
         codes=jnp.minimum(codes, slots - 1),
         labels=jnp.where(jnp.arange(slots) < count, shown, jnp.nan),
-        count=jnp.minimum(count, slots),
+        found=jnp.minimum(count, slots),
         status=flag(Status.INVALID_INPUT, count > slots),
         invalid=rows.keep(~jnp.isfinite(labels), False).any(),
     )

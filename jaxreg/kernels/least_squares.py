@@ -46,7 +46,7 @@ class Factor(NamedTuple):
         return jnp.sqrt(lax.stop_gradient(magnified))
 
     def accurate(self, design: Design, rows: Rows) -> Bool[Array, ""]:
-        """Whether normal equations kept two thirds of their digits, and the rank is clearly full."""
+        """Whether normal equations kept two thirds of their digits, at clearly full rank."""
         info = jnp.finfo(self.whitener.dtype)
         eps = float(info.eps)
         inflation = total(self.variances * self.squares)
@@ -148,7 +148,7 @@ def regress(
     forbids a second step that is needed.
     """
     # Sums of squares about one observed value lose at most a factor n to cancellation.
-    anchor = jnp.where(design.has_intercept & (rows.count > 0), lax.stop_gradient(rows.first(y)), 0)
+    anchor = jnp.where(design.has_intercept & (rows.nobs > 0), lax.stop_gradient(rows.first(y)), 0)
     level = jnp.where(design.shifted, anchor, 0)
 
     def response(origin: Array) -> Array:

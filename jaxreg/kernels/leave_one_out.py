@@ -66,10 +66,8 @@ def influence(
     if differentiable:
         # A NaN that reaches only rows which are left out would still spoil a gradient.
         used = complete_rows((X, y, offset, cluster), weights)
-        X = jnp.where(used[:, None], X, 0)
-        y, weights, offset = (
-            v if v is None else jnp.where(used, v, 0) for v in (y, weights, offset)
-        )
+        X, y = jnp.where(used[:, None], X, 0), jnp.where(used, y, 0)
+        weights, offset = (v if v is None else jnp.where(used, v, 0) for v in (weights, offset))
     columns = by_column(lambda x: x, X)
     aliased = jnp.isnan(fit.coef)
     eta = dot(jnp.where(aliased, 0, fit.coef), columns) + (0 if offset is None else offset)
@@ -111,11 +109,6 @@ def influence(
         blend = jnp.sign(e) * safe_sqrt(e**2 + leverage * inflate * residuals.pearson**2)
         return blend * jnp.sqrt(1 / dispersion if scale_free else precision_left)
 
-    def loo_resid() -> Array:
-        if isinstance(fit, GLMFit):
-            return e * inflate
-        return residuals.reported * inflate
-
     no_fit = ~used | (fit.status & (NO_ESTIMATES | Status.NOT_CONVERGED.value) != 0)
     no_update = no_fit | alone
     no_scale = no_update | (fit.status & NO_TESTS != 0)
@@ -124,7 +117,7 @@ def influence(
         "leverage": (no_fit, lambda: jnp.where(alone, 1, leverage)),
         "resid": (no_fit, lambda: residuals.reported),
         "pearson_resid": (no_fit, lambda: residuals.pearson),
-        "loo_resid": (no_update, loo_resid),
+        "loo_resid": (no_update, lambda: residuals.reported * inflate),
         "loo_coef": (no_update[:, None] | aliased, lambda: fit.coef - coef_change()),
         "cooks_distance": (
             no_scale,

@@ -7,7 +7,7 @@ from typing import Any, Self
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from jaxreg.kernels.factor import safe_divide
 from jaxreg.kernels.families import Family
@@ -38,7 +38,7 @@ class Likelihood:
     def of(cls, family: Family, link: Link, rows: Rows, y: Array, offset: Array | None) -> Self:
         if rows.used is None:
             return cls(family, link, rows, y, offset, None)
-        y = rows.keep(y, lax.stop_gradient(jnp.where(rows.count > 0, rows.first(y), 1)))
+        y = rows.keep(y, lax.stop_gradient(jnp.where(rows.nobs > 0, rows.first(y), 1)))
         offset = None if offset is None else rows.keep(offset)
         unfilled = cls(family, link, rows, y, offset, None)
         return dataclasses.replace(unfilled, filler=lax.stop_gradient(unfilled.typical_start()))
@@ -95,6 +95,20 @@ class Likelihood:
         information = slope(slope(expected))(eta)
         # Far in a tail the terms cancel, and rounding can leave a tiny negative number.
         return weigh(self.rows.weights, jnp.where(information < 0, 0, information))
+
+    def edge_rows(self) -> Bool[Array, " n"]:
+        """Rows that fit best where the possible means end, at a finite predictor.
+
+        A count of 0 under the identity link is one, and so is a success under the log link.
+        """
+        best = self.link.link(self.y)
+        on_edge = jnp.isfinite(best) & ~jnp.isfinite(self.fisher_information(best))
+        return self.rows.keep(on_edge, False)
+
+    def nudged(self, edge: Bool[Array, " n"], share: Array | float) -> Self:
+        """With the `edge` responses moved `share` of the way inward, which makes each a barrier."""
+        inward = lax.stop_gradient(self.family.start(self.y) - self.y).astype(self.y.dtype)
+        return dataclasses.replace(self, y=self.y + jnp.where(edge, share * inward, 0))
 
     def resolution(self, eta: Float[Array, " n"]) -> Float[Array, " n"]:
         """The change in eta that one rounding error in eta or in μ amounts to, in epsilons."""

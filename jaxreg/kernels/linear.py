@@ -91,7 +91,7 @@ def _summarise(
     factor, rss = regression.factor, regression.rss
     whitener = design.restore(factor.whitener)
     condition = factor.condition(design, rows)
-    df_resid = rows.count - factor.rank
+    df_resid = rows.nobs - factor.rank
     clean = jnp.isfinite(rss + regression.tss)
     perfect = (df_resid <= 0) | (rss <= regression.noise)
     data_status = merge(rows.status, flag(Status.INVALID_INPUT, ~clean))
@@ -119,13 +119,13 @@ def _summarise(
     fit = OLSFit(
         coef=blank(unusable | factor.aliased, coef),
         se=blank((status & NO_TESTS != 0) | factor.aliased, se),
-        nobs=rows.count.astype(jnp.int32),
+        nobs=rows.nobs.astype(jnp.int32),
         rank=jnp.where(rows.status & UNUSABLE_DATA, 0, factor.rank),
         status=status,
         whitener=whitener,
         condition=condition,
         meat=meat,
-        n_clusters=None if clusters is None else clusters.count,
+        n_clusters=None if clusters is None else clusters.found,
         has_intercept=design.has_intercept,
         deviance=blank(unusable, rss),
         null_deviance=blank(unusable, regression.tss),
@@ -133,6 +133,7 @@ def _summarise(
         wald=None if wald is None else blank(status & FAILED, wald),
         cov_type=errors.cov_type,
         weighted=weighted,
+        precision=y.dtype.name,
     )
     return fit, clean
 

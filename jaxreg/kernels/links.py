@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
+from typing import Any, SupportsIndex
 
 import jax
 import jax.numpy as jnp
@@ -16,9 +17,9 @@ Elementwise = Callable[[Array], Array]
 class Link:
     """A link and its inverse, as elementwise JAX functions. Autodiff supplies the derivatives.
 
-    >>> cauchit = Link(lambda mu: jnp.tan(jnp.pi * (mu - 0.5)), lambda eta: 0.5 + jnp.arctan(eta) / jnp.pi)
-    >>> float(cauchit.inverse(0.0))
-    0.5
+    >>> cube_root = Link(jnp.cbrt, lambda eta: eta**3)
+    >>> cube_root.inverse(2.0)
+    8.0
     """
 
     link: Elementwise
@@ -39,8 +40,17 @@ class Link:
             return jnp.log1p(-self.inverse(eta))
         return self.log_complement(eta)
 
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        # Built-in links travel by name, so that fits can cross between processes.
+        built_in = LINKS.get(self.name) is self
+        return (_built_in, (self.name,)) if built_in else super().__reduce_ex__(protocol)
+
     def __repr__(self) -> str:
         return f"Link({self.name})"
+
+
+def _built_in(name: str) -> Link:
+    return LINKS[name]
 
 
 @jax.custom_jvp

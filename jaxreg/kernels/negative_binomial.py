@@ -5,16 +5,17 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from jaxreg.kernels.effort import Effort
 from jaxreg.kernels.factor import epsilon, safe_divide, safe_sqrt
 from jaxreg.kernels.families import counts_with_extra_variance
 from jaxreg.kernels.irls import Solution
 from jaxreg.kernels.likelihood import Likelihood, slope
-from jaxreg.kernels.newton import differentiable_minimum, minimise
-from jaxreg.kernels.products import cross_products, project, row_sums
-from jaxreg.kernels.status import Status, blank, flag
+from jaxreg.kernels.newton import Derivatives, Minimum, differentiable_minimum, minimise
+from jaxreg.kernels.products import cross_products, diagonal, project, row_sums, total
+from jaxreg.kernels.special import saturated_poisson
+from jaxreg.kernels.status import FAILED, Status, blank, flag
 from jaxreg.kernels.stopping import Stopping
 
 
@@ -29,7 +30,7 @@ class Overdispersed(NamedTuple):
 def _derivatives(
     poisson: Likelihood, columns: Float[Array, "p n"], x: Array
 ) -> tuple[Array, Array, Array]:
-    """Value, gradient and Hessian of minus the log-likelihood, in the coefficients and then log α, where α = 1/θ."""
+    """Minus the log-likelihood, with its derivatives in the coefficients and log α = −log θ."""
     eta = poisson.predictor(columns, x[:-1])
 
     def at(log_alpha: Array) -> Likelihood:
@@ -52,6 +53,51 @@ def _derivatives(
     return value, jnp.append(gradient, first), hessian
 
 
+def _search(
+    poisson: Likelihood, columns: Float[Array, "p n"], start: Solution, stop: Stopping
+) -> tuple[Minimum, Bool[Array, ""]]:
+    """The best optimum with α > 0, and whether the Poisson fit is no worse.
+
+    A few large counts that the Poisson fit follows closely make α = 0 a local optimum, and pull the
+    moment estimate toward it. So the search also starts from the relative residuals, as MASS does.
+    """
+    y, eta = poisson.y, poisson.predictor(columns, start.coef)
+    mu, eps = poisson.link.inverse(eta), epsilon(y)
+    terms = (y - mu) ** 2 - y, mu**2, y + mu, jnp.minimum(safe_divide(y, mu) - 1, 3) ** 2
+    excess, squares, size, relative = row_sums(*map(poisson.rows.weigh, terms))
+    # `excess` is twice the score for α at 0.
+    rising = excess > eps**0.5 * size
+    negligible = jnp.log(1e-3 / poisson.rows.keep(mu).max())
+
+    def derivatives(x: Array) -> Derivatives:
+        value, gradient, hessian = _derivatives(poisson, columns, x)
+        noise = (
+            16
+            * eps
+            * (abs(value) + total(abs(x) * safe_sqrt(diagonal(hessian) * poisson.rows.nobs)))
+        )
+        # A search that is bound for α = 0 would never arrive.
+        return value, gradient, hessian, jnp.where(~rising & (x[-1] < negligible), jnp.inf, noise)
+
+    def descend(alpha: Array, wanted: Array) -> Minimum:
+        return minimise(
+            derivatives,
+            jnp.append(start.coef, jnp.log(jnp.where(alpha > 0, alpha, 1))),
+            reach=lambda x: jnp.full_like(x, jnp.inf).at[-1].set(2),
+            # Only an aliased column has no curvature at all.
+            blur=lambda x: jnp.finfo(x.dtype).tiny ** 0.5,
+            max_iter=stop.max_iter,
+            tol=stop.tol**1.5,
+            skip=~wanted | (start.status & FAILED != 0),
+        )
+
+    alphas = jnp.stack([relative / poisson.rows.total_weight, excess / squares])
+    both = lax.map(lambda pair: descend(*pair), (alphas, jnp.stack([jnp.array(True), rising])))
+    found = jax.tree.map(lambda values: values[jnp.argmin(both.value)], both)
+    limit = poisson.deviances(eta) / 2 - poisson.rows.weigh(saturated_poisson(y))
+    return found, ~rising & ((found.x[-1] < negligible) | ~(found.value < limit.sum()))
+
+
 def fit_theta(
     poisson: Likelihood,
     columns: Float[Array, "p n"],
@@ -59,26 +105,11 @@ def fit_theta(
     stop: Stopping,
     effort: Effort,
 ) -> Overdispersed:
-    """Continue from the Poisson fit `start`, which is the answer if no variance is in excess."""
+    """Continue from the Poisson fit `start`, which is the answer if no theta does better."""
     fixed, fixed_columns = lax.stop_gradient((poisson, columns))
-    y, mu = fixed.y, fixed.link.inverse(fixed.predictor(fixed_columns, start.coef))
-    excess, squares, size = row_sums(
-        *map(fixed.rows.weigh, ((y - mu) ** 2 - y, mu**2, 1 + y * jnp.log1p(y)))
-    )
-    # Twice the score for α at 0, which a sum of this size resolves only so far.
-    boundary = ~(excess > epsilon(y) ** 0.5 * size)
-    skip = boundary | (start.status != 0)
-    found = minimise(
-        lambda x: (*_derivatives(fixed, fixed_columns, x), 16 * epsilon(y) * size),
-        jnp.append(start.coef, jnp.log(jnp.where(skip, 1, excess / squares))),
-        reach=lambda x: jnp.full_like(x, jnp.inf).at[-1].set(2),
-        # Only an aliased column has no curvature at all.
-        blur=lambda x: jnp.finfo(x.dtype).tiny ** 0.5,
-        max_iter=stop.max_iter,
-        tol=stop.tol**1.5,
-        skip=skip,
-    )
-    x = found.x
+    found, boundary = _search(fixed, fixed_columns, start, stop)
+    skip = boundary | (start.status & FAILED != 0)
+    x = jnp.where(skip, jnp.append(start.coef, 0), found.x)
     if effort is Effort.CAREFUL:
 
         def gradient(x: Array) -> Array:
@@ -93,7 +124,7 @@ def fit_theta(
     curvature = _derivatives(poisson, columns, x)[2][-1, -1]
     theta_se = blank(skip, safe_divide(jnp.exp(-x[-1]), safe_sqrt(curvature)))
     status = start.status | flag(Status.NOT_CONVERGED, ~skip & ~found.converged)
-    status |= flag(Status.BOUNDARY, boundary & (status == 0))
+    status |= flag(Status.BOUNDARY, boundary & (status & FAILED == 0))
     solution = Solution(x[:-1], start.iterations + found.iterations, status)
     return Overdispersed(
         solution, poisson.with_family(counts_with_extra_variance(alpha)), theta, theta_se

@@ -79,7 +79,8 @@ def by_column(
     if p <= NARROW:
         # XLA cancels this stack against later slices, so a single pass never stores the columns.
         return jnp.stack([transform(X[:, j], *(v[j] for v in per_column)) for j in range(p)])
-    return stored(transform(X.T, *(values[:, None] for values in per_column)))
+    columns = transform(X.T, *(values[:, None] for values in per_column))
+    return columns if len(X) > LONG else stored(columns)
 
 
 def total(values: Float[Array, "... k"]) -> Float[Array, "..."]:

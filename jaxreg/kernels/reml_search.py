@@ -68,7 +68,7 @@ def moment_start(
 
 
 def _spread_starts(q: int, correlated: bool) -> list[tuple[list[float], list[float]]]:
-    """Pairs of a leading direction and a diagonal of Λ. Rival optima differ in size or direction."""
+    """A leading direction and a diagonal of Λ for each. Rival optima differ in one of them."""
     first_axis = [1.0] + [0.0] * (q - 1)
     if q == 1:
         return [(first_axis, [size]) for size in (0.0, 0.3, 1.5, 8.0, 60.0)]
@@ -121,7 +121,7 @@ def search(
     effort: Effort,
     skip: Bool[Array, ""],
 ) -> Optimum:
-    """The signs in Λ are free, so there are no bounds, and a variance of 0 is an ordinary minimum."""
+    """The signs in Λ are free: there are no bounds, and a variance of 0 is an ordinary minimum."""
     problem, start = lax.stop_gradient((problem, start))
     eps, few_steps = epsilon(start), min(stop.max_iter, _QUICK_STEPS)
     starts, bases = _starts(start, len(problem.factors.R), correlated, effort)

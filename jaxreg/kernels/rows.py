@@ -16,7 +16,7 @@ class Rows(NamedTuple):
 
     used: Bool[Array, " n"] | None
     weights: Float[Array, " n"] | None
-    count: Float[Array, ""]
+    nobs: Float[Array, ""]
     total_weight: Float[Array, ""]
     log_weights: Float[Array, ""]
     status: Int[Array, ""]

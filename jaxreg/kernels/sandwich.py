@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int, Real
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real
 
 from jaxreg.kernels.design import ROUNDING_ERRORS
 from jaxreg.kernels.effort import Effort
@@ -24,6 +24,10 @@ class Errors:
     cov_type: str = "classical"
     lags: int | None = None
     n_clusters: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.cov_type not in ("classical", "observed", *SANDWICHES):
+            raise ValueError(f"unknown cov_type {self.cov_type!r}")
 
     @property
     def robust(self) -> bool:
@@ -58,7 +62,7 @@ def standard_errors(
 
 
 def _newey_west(scores: Float[Array, "p n"], used: Array | None, lags: int) -> Float[Array, "p p"]:
-    p, n = scores.shape
+    n = scores.shape[1]
     if used is not None:
         # A row that is left out is deleted: its neighbours become adjacent.
         position = jnp.where(used, jnp.cumsum(used) - 1, n)
@@ -86,7 +90,7 @@ def sandwich(
     rank: Int[Array, ""],
 ) -> Meat:
     """`basis` is orthonormal under `weights`, and `score` is weights × residuals."""
-    nobs = rows.count
+    nobs = rows.nobs
     leverage = weigh(weights, total((basis**2).T))
     alone = leverage_is_one(leverage, condition)
     room = jnp.where(alone, 1, 1 - leverage)
@@ -101,13 +105,18 @@ def sandwich(
     clusters = None
     if cluster is not None and errors.n_clusters is not None:
         clusters = encode(cluster, rows, errors.n_clusters)
-        g = clusters.count.astype(score.dtype)
+        g = clusters.found.astype(score.dtype)
         matrix, _, _ = cross_products(clusters.sums(basis * score), None)
         matrix *= safe_divide(g, g - 1) * safe_divide(nobs - 1, nobs - rank)
         undetermined |= g < 2
     elif errors.lags is not None:
         matrix = _newey_west(basis * score, rows.used, errors.lags)
     else:
-        inflation = {"HC0": 1, "HC1": small_sample, "HC2": 1 / room, "HC3": 1 / room**2}
+        inflation: dict[str, ArrayLike] = {
+            "HC0": 1,
+            "HC1": small_sample,
+            "HC2": 1 / room,
+            "HC3": 1 / room**2,
+        }
         matrix, _, _ = cross_products(basis, score**2 * inflation[errors.cov_type])
     return Meat(matrix, clusters, undetermined)

@@ -37,6 +37,8 @@ def ran_away(model: Likelihood, eta: Array, final: Factor, rank: Array) -> Bool[
     """
     assert final.basis is not None
     pulled = model.rows.keep(pulls(model, model.score(eta))) != 0
-    typical_weight = model.fisher_information(eta).sum() / model.rows.count
+    typical_weight = (
+        jnp.where(model.edge_rows(), 0, model.fisher_information(eta)).sum() / model.rows.nobs
+    )
     vagueness = total((final.basis**2).T) * typical_weight / (1 + abs(eta)) ** 2
     return (pulled & ((final.rank < rank) | (vagueness > epsilon(eta) ** -0.6))).any()

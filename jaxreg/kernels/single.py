@@ -37,7 +37,7 @@ def ols(
     3.0
     """
     attempt = functools.partial(linear.attempt, errors=Errors(cov_type, lags, n_clusters))
-    return settle(attempt, first_effort(weights), X, y, weights, cluster)
+    return settle(attempt, first_effort(weights), X, y.astype(X.dtype), weights, cluster)
 
 
 @functools.partial(jax.jit, static_argnames=("family", "link", "max_iter", "tol", *_ERROR_OPTIONS))
@@ -59,7 +59,8 @@ def glm(
     """A generalised linear model.
 
     >>> import jax.numpy as jnp
-    >>> round(float(jnp.exp(glm(jnp.ones((3, 1)), jnp.array([1.0, 2.0, 6.0]), "poisson").coef[0])), 4)
+    >>> fit = glm(jnp.ones((3, 1)), jnp.array([1.0, 2.0, 6.0]), "poisson")
+    >>> round(float(jnp.exp(fit.coef[0])), 4)
     3.0
     """
     family = FAMILIES[family] if isinstance(family, str) else family
@@ -106,7 +107,7 @@ def lmm(
         df_method=df_method,
         stop=Stopping.of(max_iter, tol, X.dtype),
     )
-    return settle(attempt, first_effort(weights), X, y, groups, Z, weights)
+    return settle(attempt, first_effort(weights), X, y.astype(X.dtype), groups, Z, weights)
 
 
 @functools.partial(jax.jit, static_argnames="measures")

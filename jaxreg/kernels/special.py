@@ -3,12 +3,13 @@
 import math
 
 import jax.numpy as jnp
-from jaxtyping import Array
+from jaxtyping import Array, Bool
 
 LOG_2PI = math.log(2 * math.pi)
 # Stirling's series, B₂ₖ / (2k (2k − 1)). Seven terms are exact in float64 from 8 upward.
 _SERIES = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
 _STEPS = 8
+_CLOSE = 0.05
 
 
 def _stirling_series(z: Array) -> Array:
@@ -40,6 +41,16 @@ def _log_or_zero(x: Array) -> Array:
 def x_log_x(x: Array) -> Array:
     """x log x, which is 0 at 0."""
     return x * _log_or_zero(x)
+
+
+def close_divergence(x: Array, gap: Array) -> tuple[Bool[Array, "..."], Array]:
+    """Where m = x − `gap` is so near x that x log(x / m) − x + m cancels, and its series there."""
+    close = abs(gap) < _CLOSE * (2 * x - gap)
+    v = jnp.where(close, gap, 0) / jnp.where(close, 2 * x - gap, 1)
+    series = jnp.zeros_like(v)
+    for power in range(13, 1, -2):
+        series = (series + 1 / power) * v**2
+    return close, v * (gap + 2 * x * series)
 
 
 def saturated_poisson(count: Array, *, whole: bool = False) -> Array:

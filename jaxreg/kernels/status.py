@@ -44,7 +44,7 @@ class Status(enum.IntFlag):
 _ADVICE = {
     Status.MISSING_ROWS: "Rows with a NaN were left out.",
     Status.RANK_DEFICIENT: "A column depends on earlier ones and has no estimate; drop it.",
-    Status.BOUNDARY: "A variance is 0 or a correlation is ±1; a simpler model fits as well.",
+    Status.BOUNDARY: "A variance is 0, a correlation is ±1, or a mean is at its limit.",
     Status.PERFECT_FIT: "No residual variance is left to test against; add rows or drop columns.",
     Status.SEPARATION: "No finite estimate exists; drop or merge the terms that predict y exactly.",
     Status.UNIDENTIFIED: "The data cannot determine a variance; add groups or rows, or simplify.",

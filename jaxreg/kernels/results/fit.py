@@ -1,6 +1,7 @@
 """What all regression fits offer: Wald tests, information criteria and prediction."""
 
 import contextlib
+import numbers
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxreg.kernels.precision import check_traceable, survives
 from jaxreg.kernels.results.members import Members, Values, result, static
 from jaxreg.kernels.status import FAILED, Status
 from jaxreg.kernels.tails import t_critical, t_two_sided
@@ -33,7 +35,9 @@ def quietly() -> Iterator[None]:
 
 
 def _check_level(level: float) -> None:
-    if not isinstance(level, jax.Array) and not 0 < level < 1:
+    if not isinstance(level, jax.Array) and not (
+        isinstance(level, numbers.Real) and 0 < float(level) < 1
+    ):
         raise ValueError(f"level must lie between 0 and 1, such as 0.95; got {level}")
 
 
@@ -56,6 +60,8 @@ class Fit(Members):
     meat: Values | None
     """(p, p) M, such that `cov` is L'ML; None when M is the dispersion times the identity."""
     weighted: bool = static()
+    precision: str = static()
+    """The dtype of the arithmetic, which the arrays lose if they enter a trace with x64 off."""
 
     @property
     def batch_shape(self) -> tuple[int, ...]:
@@ -125,21 +131,33 @@ class Fit(Members):
         """(p, 2) Wald intervals."""
         _check_level(level)
         margin = t_critical(level, self._wald_df()) * self.se
-        return self._xp.stack([self.coef - margin, self.coef + margin], axis=-1)
+        return namespace(margin).stack([self.coef - margin, self.coef + margin], axis=-1)
+
+    def _operand(self, name: str, values: Values, core_ndim: int) -> Values:
+        """An argument of `predict`, at the fit's precision and with batch axes that match."""
+        if isinstance(values, jax.core.Tracer):
+            check_traceable(np.dtype(self.precision))
+        elif not (isinstance(values, jax.Array) and survives(self.coef.dtype)):
+            try:
+                values = np.ma.filled(np.ma.asarray(values, self.coef.dtype), np.nan)
+            except (TypeError, ValueError) as error:
+                raise TypeError(f"{name} must be an array of numbers: {error}") from None
+        batch_shape = values.shape[: max(0, values.ndim - core_ndim)]
+        try:
+            np.broadcast_shapes(batch_shape, self.batch_shape)
+        except ValueError:
+            message = f"the batch axes of {name}, {batch_shape}, do not match the fit's"
+            raise ValueError(f"{message}, {self.batch_shape}") from None
+        return namespace(self.coef, values).asarray(values, dtype=self.coef.dtype)
 
     def _new_rows(self, name: str, rows: Values, width: int) -> Values:
-        rows = namespace(self.coef, rows).asarray(rows, dtype=self.coef.dtype)
+        rows = self._operand(name, rows, 2)
         if rows.ndim < 2 or rows.shape[-1] != width:
             raise ValueError(f"{name} must have shape (..., rows, {width}); got {rows.shape}")
-        try:
-            np.broadcast_shapes(rows.shape[:-2], self.batch_shape)
-        except ValueError:
-            message = f"the batch axes of {name}, {rows.shape[:-2]}, do not match the fit's"
-            raise ValueError(f"{message}, {self.batch_shape}") from None
         return rows
 
     def _per_new_row(self, name: str, values: Values, X: Values) -> Values:
-        values = namespace(X, values).asarray(values, dtype=self.coef.dtype)
+        values = self._operand(name, values, 1)
         if values.ndim and values.shape[-1] != X.shape[-2]:
             message = f"{name} must have one value for each of the {X.shape[-2]} rows of X"
             raise ValueError(f"{message}; got shape {values.shape}")
@@ -173,7 +191,8 @@ class Fit(Members):
         _check_level(level)
         df = self._contrast_df(X @ self.whitener.mT)
         margin = t_critical(level, df) * (self.predict_se(X) ** 2 + noise) ** 0.5
-        return Prediction(eta, eta - margin, eta + margin)
+        low = eta - margin
+        return Prediction(namespace(low).broadcast_to(eta, low.shape), low, eta + margin)
 
     def failures(self) -> dict[str, int]:
         """How many members are not `ok`, by reason."""
@@ -183,7 +202,7 @@ class Fit(Members):
 
     def __repr__(self) -> str:
         name = type(self).__name__
-        if isinstance(self.status, jax.core.Tracer) or not hasattr(self.status, "shape"):
+        if isinstance(self.status, jax.core.Tracer) or not hasattr(self.status, "item"):
             return f"{name}(traced)"
         if self.batch_shape:
             shape = f"batch_shape={self.batch_shape}, coefficients={self.coef.shape[-1]}"
@@ -193,7 +212,9 @@ class Fit(Members):
             return f"{name}(coef={self.coef}, se={self.se}, nobs={self.nobs}, status={status})"
 
 
-def check_interval(interval: str | None, *allowed: str) -> None:
+def check_interval(interval: str | None, level: float, *allowed: str) -> None:
+    if interval is None and not (isinstance(level, float) and level == 0.95):
+        raise ValueError("level applies only with interval=")
     if interval is not None and interval not in allowed:
         options = " or ".join(map(repr, allowed))
         raise ValueError(f"interval must be None or {options}; got {interval!r}")

@@ -87,7 +87,7 @@ class GLMFit(RowwiseFit):
         `interval="confidence"` returns `Prediction(mean, low, high)`, formed on the link's scale.
         A fit that had an offset needs one here; pass 0 for a rate per unit.
         """
-        check_interval(interval, "confidence")
+        check_interval(interval, level, "confidence")
         if scale not in ("response", "link"):
             raise ValueError(f"scale must be 'response' or 'link'; got {scale!r}")
         if self.has_offset and offset is None:

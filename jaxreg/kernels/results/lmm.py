@@ -1,6 +1,10 @@
 """The result of a linear mixed model."""
 
 import math
+from typing import Any
+
+import jax
+import numpy as np
 
 from jaxreg.kernels.results.fit import (
     Fit,
@@ -28,17 +32,19 @@ class LMMFit(Fit):
     """(groups, q) conditional means of the random effects, in the order of `group_labels`."""
     blup_sd: Values
     """(groups, q) their conditional standard deviations."""
-    group_labels: Values
-    """(groups,) the sorted labels that have a row in the fit, then NaN."""
+    group_keys: Values
+    """(groups,) the labels, or their positions in `label_names`."""
     n_groups: Values
     mean_group_size: Values
     """The size of a row's own group, averaged over rows."""
     cov_slopes: Values | None
-    """(m, p, p) how the covariance moves with the variance estimates; it gives Satterthwaite's df."""
+    """(m, p, p) how the covariance moves with the variance estimates, for Satterthwaite's df."""
     iterations: Values
     reml: bool = static()
     correlated: bool = static()
     has_z: bool = static()
+    label_names: tuple[Any, ...] | None = static()
+    """Labels that are not numbers cannot be leaves of a pytree."""
 
     def _variance(self) -> Values:
         return self.dispersion
@@ -53,7 +59,7 @@ class LMMFit(Fit):
         xp = self._xp
         if self.cov_slopes is None:
             return xp.full_like(self.sigma[..., None], math.inf)
-        # df = 2 / var(log v), where v is the estimated variance: σ² gives 2/ν of it, and θ the rest.
+        # df = 2 / var(log v), for an estimated variance v: σ² gives 2/ν of it, and θ the rest.
         size = abs(whitened).sum(axis=-1, keepdims=True)
         whitened = whitened / xp.where(size > 0, size, 1)
         squares = (whitened**2).sum(axis=-1)
@@ -67,6 +73,16 @@ class LMMFit(Fit):
     def df(self) -> Values:
         """(p,) Satterthwaite's degrees of freedom of each test; infinite for z tests."""
         return self._xp.where(self._xp.isnan(self.se), math.nan, self._wald_df())
+
+    @property
+    def group_labels(self) -> Values:
+        """(groups,) the sorted labels that have a row in the fit, then NaN."""
+        if self.label_names is None:
+            return self.group_keys
+        if isinstance(self.group_keys, jax.core.Tracer):
+            raise TypeError("these labels are not JAX values; read group_labels outside the trace")
+        names = np.fromiter((*self.label_names, math.nan), object)
+        return names[np.nan_to_num(np.asarray(self.group_keys), nan=-1).astype(int)]
 
     @property
     def dispersion(self) -> Values:
@@ -92,7 +108,7 @@ class LMMFit(Fit):
 
     @property
     def design_effect(self) -> Values:
-        """1 + (m − 1) ICC: how many times the variance of a mean exceeds that of independent rows."""
+        """1 + (m − 1) ICC: the variance of a mean, over that with independent rows."""
         return 1 + (self.mean_group_size - 1) * self.icc
 
     @quietly()
@@ -110,7 +126,7 @@ class LMMFit(Fit):
         With `interval="confidence"` (for that mean) or `"prediction"` (for a new observation in a
         new group, which needs its `Z` if the fit had one), returns `Prediction(mean, low, high)`.
         """
-        check_interval(interval, "confidence", "prediction")
+        check_interval(interval, level, "confidence", "prediction")
         check_only_for_prediction(interval, Z=Z)
         X = self._new_rows("X", X, self.coef.shape[-1])
         mean = self._linear_predictor(X, offset)

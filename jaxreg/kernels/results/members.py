@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any, Self, TypeAlias, TypeVar, dataclass_transform
 
 import jax
+import numpy as np
 
 Values: TypeAlias = Any
 """A NumPy array, a JAX array or a tracer, with the batch axes in front."""
@@ -42,9 +43,12 @@ class Members:
         return (self[member] for member in range(len(self)))
 
     def __getitem__(self, index: Any) -> Self:
-        ndim, count = len(self.batch_shape), len(self)
-        # JAX would clamp an index that is out of range.
-        if isinstance(index, int) and not -count <= index < count:
-            raise IndexError(f"member {index} is out of range for a batch of {count}")
-        index = index if isinstance(index, tuple) else (index,)
+        if not self.batch_shape:
+            raise TypeError("a result for one dataset has no members")
+        parts = index if isinstance(index, tuple) else (index,)
+        index = tuple(np.asarray(part) if isinstance(part, list) else part for part in parts)
+        if not any(isinstance(part, jax.core.Tracer) for part in index):
+            # NumPy refuses an index that is out of range, where JAX would clamp it.
+            np.broadcast_to(False, self.batch_shape)[index]
+        ndim = len(self.batch_shape)
         return jax.tree.map(lambda leaf: leaf[(*index, *[slice(None)] * (leaf.ndim - ndim))], self)

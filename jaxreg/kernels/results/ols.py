@@ -90,7 +90,7 @@ class OLSFit(RowwiseFit):
         With `interval="confidence"` (for the mean) or `"prediction"` (for a new observation of
         precision `weights`, 1 by default), returns `Prediction(mean, low, high)`.
         """
-        check_interval(interval, "confidence", "prediction")
+        check_interval(interval, level, "confidence", "prediction")
         check_only_for_prediction(interval, weights=weights)
         X = self._new_rows("X", X, self.coef.shape[-1])
         mean = self._linear_predictor(X, offset)
