@@ -80,8 +80,10 @@ def influence(
         array = checks.as_array("fit", leaf)
         return Operand("fit", array, array.ndim - len(fit.batch_shape), np.dtype(array.dtype))
 
+    arrays = (field.name for field in dataclasses.fields(fit) if not field.metadata.get("static"))
+    unread: dict[str, Any] = {name: None for name in arrays if name not in kernel.FIELDS_READ}
     arguments = (
-        jax.tree.map(operand, dataclasses.replace(fit, se=None, meat=None, null_deviance=None)),
+        jax.tree.map(operand, dataclasses.replace(fit, **unread)),
         design,
         checks.vector("y", y, dtype, n),
         checks.optional_vector("weights", weights, dtype, n),

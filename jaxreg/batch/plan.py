@@ -22,22 +22,20 @@ _ONE_THREAD = {
 
 @dataclasses.dataclass(frozen=True)
 class Policy:
-    tile_bytes: int
+    tile_limits: tuple[tuple[int, int], ...]
+    """Pairs of members and bytes. A tile is the largest that keeps within one of them."""
     chunk_bytes: int
     """The most input in one dispatch."""
     output_bytes: int
     """The most output from one dispatch."""
-    most_in_tile: int
     workers: int
     host_memory: bool
     """Whether the device reads NumPy's memory in place."""
 
     def tile(self, footprint: int, members: int, chunk_size: int | None) -> int:
         """Members in a tile, given the bytes that one of them works on."""
-        footprint = max(footprint, 1)
-        # Dispatch costs the same for any tile, so larger members go eight at a time while they can.
-        several = min(8, self.chunk_bytes // footprint)
-        fitting = min(self.most_in_tile, max(1, several, self.tile_bytes // footprint))
+        budgets = ((most, size // max(footprint, 1)) for most, size in self.tile_limits)
+        fitting = max(1, *(min(most, members) for most, members in budgets))
         tile = 1 << (fitting.bit_length() - 1)
         if not self.host_memory:
             while tile >= max(8 * members, 2048):
@@ -63,14 +61,16 @@ def _cores() -> int:
 
 # A tile fills the device, yet stays far below the 2**29 elements at which batched GPU routines have
 # gone wrong. A second worker copies one chunk while the other computes.
-ACCELERATOR = Policy(1 << 28, 1 << 28, 1 << 28, 1 << 20, workers=2, host_memory=False)
+ACCELERATOR = Policy(((1 << 20, 1 << 28),), 1 << 28, 1 << 28, workers=2, host_memory=False)
 
 
 def policy_for(device: Any) -> Policy:
     if device.platform != "cpu":
         return ACCELERATOR
-    # A tile and its intermediates stay in the second-level cache.
-    return Policy(1 << 18, 1 << 24, 1 << 22, 1024, workers=_cores(), host_memory=True)
+    # Small members fill the second-level cache. Larger ones outgrow it, since each operation on a
+    # tile has a fixed cost that too few members cannot share.
+    limits = ((1024, 1 << 18), (32, 5 << 18), (8, 1 << 24))
+    return Policy(limits, 1 << 24, 1 << 23, workers=_cores(), host_memory=True)
 
 
 @functools.cache

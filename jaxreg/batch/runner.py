@@ -35,13 +35,14 @@ def _in_parallel(
     def drain() -> None:
         try:
             with jax.enable_x64(True):
-                started: list[Callable[[], None]] = []
+                finish_previous = None
                 for item in queue:
-                    started.append(start(item))
-                    if len(started) > int(__import__("os").environ.get("DEPTH", 1)):
-                        started.pop(0)()
-                for finish in started:
-                    finish()
+                    finish = start(item)
+                    if finish_previous:
+                        finish_previous()
+                    finish_previous = finish
+                if finish_previous:
+                    finish_previous()
         finally:
             # After an error or Ctrl-C, the other threads find nothing left and stop too.
             for _ in queue:

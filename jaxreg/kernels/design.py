@@ -1,19 +1,22 @@
 """A design matrix, centred and scaled for arithmetic, and the way back to the user's columns."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
 from jaxreg.kernels.effort import Effort
 from jaxreg.kernels.factor import epsilon, safe_divide
-from jaxreg.kernels.products import NARROW, add_up, by_column, column_sums, dot, pick
+from jaxreg.kernels.products import LONG, NARROW, add_up, by_column, column_sums, dot, pick
 from jaxreg.kernels.rows import Rows
 
 # A difference of this many rounding errors or fewer is not a real one.
 ROUNDING_ERRORS = 4
 _SAMPLED_ROWS = 4
+_BLOCK_ROWS = 1024
 
 
 class Design(NamedTuple):
@@ -35,11 +38,39 @@ class Design(NamedTuple):
         """y less `level` times the intercept."""
         return y - (level if self.ones is None else level * self.ones)
 
-    def inside_loop(self, rows: Rows, zero: Float[Array, ""]) -> Float[Array, "p n"]:
-        """`columns`, tied to a `zero` of the loop's state so that XLA does not store them first."""
-        return (
-            self.columns if self.source is None else _centred(self.source, rows, self.shift + zero)
-        )
+    def summed(
+        self,
+        sums: Callable[[Self, Rows, Array], Any],
+        rows: Rows,
+        y: Float[Array, " n"],
+        zero: Float[Array, ""] | None = None,
+    ) -> Any:
+        """`sums(design, rows, y)`, a pytree of sums over rows, without storing `columns` first.
+
+        A long design goes a block at a time. In a loop, pass a `zero` from its state, or XLA
+        will compute the columns ahead of it.
+        """
+        X = self.source
+        if X is None:
+            return sums(self, rows, y)
+        shift = self.shift if zero is None else self.shift + zero
+
+        def block(start: Array | int, size: int) -> Any:
+            part, used, weights, response = jax.tree.map(
+                lambda values: lax.dynamic_slice_in_dim(values, start, size),
+                (X, rows.used, rows.weights, y),
+            )
+            some = rows._replace(used=used, weights=weights)
+            return sums(self._replace(columns=_centred(part, some, shift)), some, response)
+
+        if len(X) <= LONG:
+            return block(0, len(X))
+        blocks, rest = divmod(len(X) - 1, _BLOCK_ROWS)
+
+        def add(index: Array, so_far: Any) -> Any:
+            return jax.tree.map(jnp.add, so_far, block(index * _BLOCK_ROWS, _BLOCK_ROWS))
+
+        return lax.fori_loop(0, blocks, add, block(blocks * _BLOCK_ROWS, rest + 1))
 
     def restore(self, coef: Float[Array, "... p"]) -> Float[Array, "... p"]:
         """Coefficients on `columns` as coefficients on X."""
@@ -91,7 +122,7 @@ def centre(X: Float[Array, "n p"], rows: Rows, effort: Effort) -> Design:
     shift = jnp.where(shifted & ~intercept, mean, 0)
     unit = safe_divide(1, jnp.where(shifted & intercept, first, 0))
     if effort is not Effort.CAREFUL:
-        source = X if p <= NARROW else None
+        source = X if p <= NARROW or len(X) > LONG else None
         return Design(_centred(X, rows, shift), shift, None, unit, has_intercept, shifted, source)
 
     # A power of two scales exactly, and keeps squares from overflowing.

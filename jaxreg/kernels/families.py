@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array
 
-from jaxreg.kernels.factor import safe_divide
+from jaxreg.kernels.factor import epsilon, safe_divide
 from jaxreg.kernels.links import LINKS, Link
 from jaxreg.kernels.products import add_up
 from jaxreg.kernels.rows import Rows
@@ -113,19 +113,22 @@ def _bernoulli(y: Array, eta: Array, link: Link) -> Array:
     return -2 * (y * link.log_mu(eta) + (1 - y) * link.log_one_minus_mu(eta))
 
 
-def _polished(rough: Array, close: Array, value: Array) -> Array:
-    """`value` where `rough` has lost digits, with the cheaper derivatives of `rough`."""
-    return rough + lax.stop_gradient(jnp.where(close, value - rough, 0))
+def _polished(rough: Array, *pairs: tuple[Array, Array]) -> Array:
+    """`rough`, a sum of divergences, from their series where they all cancel.
+
+    Each pair is the arguments of `close_divergence`. The derivatives stay those of `rough`.
+    """
+    close, series = zip(
+        *(close_divergence(*lax.stop_gradient(pair)) for pair in pairs), strict=True
+    )
+    correction = add_up(series) - lax.stop_gradient(rough)
+    return rough + jnp.where(functools.reduce(jnp.logical_and, close), correction, 0)
 
 
 def _binomial(y: Array, eta: Array, link: Link) -> Array:
     gap = y - link.inverse(eta)
-    (near, successes), (also_near, failures) = (
-        close_divergence(y, gap),
-        close_divergence(1 - y, -gap),
-    )
-    rough = 2 * (x_log_x(y) + x_log_x(1 - y)) + _bernoulli(y, eta, link)
-    return _polished(rough, near & also_near, 2 * (successes + failures))
+    rough = x_log_x(y) + x_log_x(1 - y) + _bernoulli(y, eta, link) / 2
+    return 2 * _polished(rough, (y, gap), (1 - y, -gap))
 
 
 def _binomial_saturated(y: Array, rows: Rows, _: Array) -> Array:
@@ -135,15 +138,18 @@ def _binomial_saturated(y: Array, rows: Rows, _: Array) -> Array:
     return successes + failures - trials
 
 
+def _small_counts(y: Array, eta: Array, link: Link) -> Array:
+    return 2 * (x_log_x(y) - y * link.log_mu(eta) - y + link.inverse(eta))
+
+
 def _poisson(y: Array, eta: Array, link: Link) -> Array:
-    mu = link.inverse(eta)
-    return 2 * _polished(x_log_x(y) - y * link.log_mu(eta) - y + mu, *close_divergence(y, y - mu))
+    return 2 * _polished(_small_counts(y, eta, link) / 2, (y, y - link.inverse(eta)))
 
 
 def _gamma(y: Array, eta: Array, link: Link) -> Array:
     ratio = y * jnp.exp(-link.log_mu(eta))
     rough = link.log_mu(eta) - jnp.log(y) + ratio - 1
-    return 2 * _polished(rough, *close_divergence(jnp.ones_like(ratio), 1 - ratio))
+    return 2 * _polished(rough, (jnp.ones_like(ratio), 1 - ratio))
 
 
 def _gamma_saturated(y: Array, rows: Rows, deviance: Array) -> Array:
@@ -183,9 +189,9 @@ _BERNOULLI = _family(
 )
 _WHOLE_COUNTS = _family(
     "poisson",
-    _poisson,
+    _small_counts,
     _COUNTS[0],
-    lambda y: (y >= 0) & (y == jnp.floor(y)),
+    lambda y: (y >= 0) & (y == jnp.floor(y)) & (y < epsilon(y) ** -0.35),
     "log",
     dispersion=1.0,
     saturated=lambda y, *_: saturated_poisson(y, whole=True),

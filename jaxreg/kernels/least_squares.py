@@ -85,6 +85,16 @@ def factorise(design: Design, rows: Rows, effort: Effort) -> Factor:
     return normal_factor(cross_products(design.columns, rows.weights)[0])
 
 
+def _targets(factor: Factor, columns: Float[Array, "p n"]) -> Float[Array, "p n"]:
+    """What a score is projected on."""
+    return columns if factor.basis is None else factor.basis
+
+
+def _step(factor: Factor, projected: Float[Array, " p"], totals: tuple[Array, ...]) -> Step:
+    effects = dot(factor.whitener, projected) if factor.basis is None else projected
+    return Step(dot(effects, factor.whitener), effects, factor, totals)
+
+
 def solve(
     factor: Factor,
     columns: Float[Array, "p n"],
@@ -92,12 +102,7 @@ def solve(
     others: Sequence[Array] = (),
 ) -> Step:
     """A step with a factor at hand. `score` is weights × residuals; `others` are summed too."""
-    if factor.basis is None:
-        gradient, totals = project(columns, score, others)
-        effects = dot(factor.whitener, gradient)
-    else:
-        effects, totals = project(factor.basis, score, others)
-    return Step(dot(effects, factor.whitener), effects, factor, totals)
+    return _step(factor, *project(_targets(factor, columns), score, others))
 
 
 def weighted_step(
@@ -112,9 +117,7 @@ def weighted_step(
     if effort is Effort.CAREFUL:
         return solve(orthogonal_factor(columns, weights), columns, score, others)
     gram, gradient, totals = cross_products(columns, weights, score, others)
-    factor = normal_factor(gram)
-    effects = dot(factor.whitener, gradient)
-    return Step(dot(effects, factor.whitener), effects, factor, totals)
+    return _step(normal_factor(gram), gradient, totals)
 
 
 class Regression(NamedTuple):
@@ -151,41 +154,36 @@ def regress(
     anchor = jnp.where(design.has_intercept & (rows.nobs > 0), lax.stop_gradient(rows.first(y)), 0)
     level = jnp.where(design.shifted, anchor, 0)
 
-    def response(origin: Array) -> Array:
-        return rows.keep(design.less_level(y, origin))
-
-    z = response(level)
-    score = weigh(rows.weights, z)
-    if factor is None and effort is not Effort.CAREFUL:
+    def first_sums(design: Design, rows: Rows, y: Array) -> tuple:
+        z = rows.keep(design.less_level(y, level))
+        score = weigh(rows.weights, z)
+        if known is not None:
+            return project(_targets(known, design.columns), score, (score, score * z))
         guessed = (design.misses(),) if effort is Effort.CLEAN else ()
-        step = weighted_step(
-            design.columns, rows.weights, score, (score, score * z, *guessed), effort=effort
-        )
-    else:
-        step = solve(
-            factor or factorise(design, rows, effort), design.columns, score, (score, score * z)
-        )
+        return cross_products(design.columns, rows.weights, score, (score, score * z, *guessed))
+
+    known = factor or (factorise(design, rows, effort) if effort is Effort.CAREFUL else None)
+    sums = design.summed(first_sums, rows, y)
+    step = _step(known or normal_factor(sums[0]), *sums[-2:])
     factor, (drift, squares, *misses) = step.factor, step.totals
 
     def refine(state: tuple[Array, ...]) -> tuple[Array, ...]:
         """A second step, on the residuals, wins back what rounding cost."""
         coef, effects, *_, pending = state
         zero = (~pending).astype(y.dtype)
-        columns, about = design.inside_loop(rows, zero), rows.keep(y - (anchor + zero))
-        residuals = response(level + zero) - dot(coef, columns)
-        score = weigh(rows.weights, residuals)
-        moments = (score * residuals, weigh(rows.weights, about), weigh(rows.weights, about**2))
-        step = solve(factor, columns, score, moments)
+
+        def second_sums(design: Design, rows: Rows, y: Array) -> tuple:
+            about = rows.keep(y - (anchor + zero))
+            residuals = rows.keep(design.less_level(y, level + zero)) - dot(coef, design.columns)
+            score, weighted = weigh(rows.weights, residuals), weigh(rows.weights, about)
+            moments = (score * residuals, weighted, weighted * about)
+            return project(_targets(factor, design.columns), score, moments)
+
+        step = _step(factor, *design.summed(second_sums, rows, y, zero))
         rss, drift, squares = step.totals
-        rss -= total(step.effects**2)
-        return (
-            coef + step.coef,
-            effects + step.effects,
-            jnp.where(rss < 0, 0, rss),
-            drift,
-            squares,
-            jnp.array(False),
-        )
+        rss = rss - total(step.effects**2)
+        rss = jnp.where(rss < 0, 0, rss)
+        return coef + step.coef, effects + step.effects, rss, drift, squares, jnp.array(False)
 
     rss = squares - total(step.effects**2)
     cancelled = squares + total(step.coef**2 * factor.squares)

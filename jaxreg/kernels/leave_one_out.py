@@ -22,6 +22,9 @@ from jaxreg.kernels.rows import Rows, complete_rows
 from jaxreg.kernels.sandwich import leverage_is_one, standard_errors
 from jaxreg.kernels.status import NO_ESTIMATES, NO_TESTS, Status, blank
 
+FIELDS_READ = {"coef", "whitener", "condition", "status", "nobs", "rank", "deviance"}
+FIELDS_READ |= {"pearson_chi2", "theta"}
+
 
 class _Residuals(NamedTuple):
     weights: Float[Array, " n"] | None

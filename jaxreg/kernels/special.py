@@ -2,6 +2,7 @@
 
 import math
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool
 
@@ -20,6 +21,7 @@ def _stirling_series(z: Array) -> Array:
     return series * inverse
 
 
+@jax.jit
 def stirling_error(z: Array) -> Array:
     """log z! − log(√(2πz) (z/e)^z) for z > 0, and 0 at infinity.
 
@@ -35,7 +37,8 @@ def stirling_error(z: Array) -> Array:
 
 
 def _log_or_zero(x: Array) -> Array:
-    return jnp.log(jnp.where(x > 0, x, 1))
+    # The C library branches for arguments near 1, which small counts would keep mispredicting.
+    return jnp.where(x > 0, jnp.log(4 * jnp.where(x > 0, x, 1)) - math.log(4), 0)
 
 
 def x_log_x(x: Array) -> Array:
@@ -43,6 +46,7 @@ def x_log_x(x: Array) -> Array:
     return x * _log_or_zero(x)
 
 
+@jax.jit
 def close_divergence(x: Array, gap: Array) -> tuple[Bool[Array, "..."], Array]:
     """Where m = x − `gap` is so near x that x log(x / m) − x + m cancels, and its series there."""
     close = abs(gap) < _CLOSE * (2 * x - gap)
