@@ -63,5 +63,5 @@ def draw_chart(results: list[Measurement], caption: str, path: Path) -> None:
     axes.invert_yaxis()
     axes.set_xlabel(f"jaxreg's speed over that of the fastest peer\n{caption}")
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(loc="upper right", frameon=False)
+    figure.legend(loc="outside upper right", frameon=False)
     figure.savefig(path, dpi=110)

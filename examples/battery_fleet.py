@@ -2,7 +2,7 @@
 
     python examples/battery_fleet.py [FILE]
 
-FILE is a comma-separated UTF-8 table whose first row names the columns `cell`, `cycle` and
+FILE is a UTF-8 table whose header names the columns `cell`, `cycle` and
 `discharge_capacity_ah`, such as the 124 cells of Severson, Attia et al., Nature Energy 4, 383
 (2019). Without one, a fleet is simulated. The curve is a quartic in the cycle number: it describes
 a record, and must not be extrapolated.
@@ -21,26 +21,33 @@ DEGREE = 4
 Fleet = dict[str, list[tuple[float, float]]]
 
 
+def find_header(lines: list[str]) -> tuple[int, str, list[str]]:
+    """The position, separator and names of the first line that has all the columns."""
+    for position, line in enumerate(lines[:50]):
+        for separator in ",;\t":
+            names = [name.strip().lower() for name in next(csv.reader([line], delimiter=separator))]
+            if set(COLUMNS) <= set(names):
+                return position, separator, names
+    raise ValueError(f"no header line names all of {', '.join(COLUMNS)}")
+
+
 def read_fleet(path: Path) -> Fleet:
+    lines = path.read_text(encoding="utf-8-sig").splitlines()
+    position, separator, names = find_header(lines)
     fleet: Fleet = {}
-    with path.open(newline="", encoding="utf-8-sig") as file:
-        reader = csv.reader(file)
-        rows = (row for row in reader if "".join(row).strip())
-        header = [name.strip().lower() for name in next(rows, [])]
-        if not set(COLUMNS) <= set(header):
-            raise ValueError(
-                f"the first row must name {', '.join(COLUMNS)}, with commas between; found {header}"
-            )
-        for row in rows:
-            if len(row) != len(header):
-                raise ValueError(f"line {reader.line_num} has {len(row)} fields, not {len(header)}")
-            cell, cycle, capacity = (row[header.index(name)].strip() for name in COLUMNS)
-            try:
-                if not cell:
-                    raise ValueError("the cell has no name")
-                fleet.setdefault(cell, []).append((float(cycle or "nan"), float(capacity or "nan")))
-            except ValueError as error:
-                raise ValueError(f"line {reader.line_num}: {error}") from None
+    rows = csv.reader(lines[position + 1 :], delimiter=separator)
+    for number, row in enumerate(rows, position + 2):
+        if not "".join(row).strip():
+            continue
+        try:
+            if len(row) != len(names):
+                raise ValueError(f"{len(row)} fields, where the header has {len(names)}")
+            cell, cycle, capacity = (row[names.index(name)].strip() for name in COLUMNS)
+            if not cell:
+                raise ValueError("the cell has no name")
+            fleet.setdefault(cell, []).append((float(cycle or "nan"), float(capacity or "nan")))
+        except ValueError as error:
+            raise ValueError(f"line {number}: {error}") from None
     if not fleet:
         raise ValueError("there are no readings")
     return fleet

@@ -73,7 +73,7 @@ def _chunks(members: Selection, tile: int, capacity: int, policy: Policy) -> lis
     tiles = -(-len(members) // tile)
     rounds = -(-tiles // (capacity // tile * policy.workers))
     span = tile * max(1, -(-tiles // max(1, rounds * policy.workers)))
-    return [members[start : start + span] for start in range(0, len(members), span)] + edges
+    return edges + [members[start : start + span] for start in range(0, len(members), span)]
 
 
 class Run:

@@ -37,8 +37,7 @@ def stirling_error(z: Array) -> Array:
 
 
 def _log_or_zero(x: Array) -> Array:
-    # The C library branches for arguments near 1, which small counts would keep mispredicting.
-    return jnp.where(x > 0, jnp.log(4 * jnp.where(x > 0, x, 1)) - math.log(4), 0)
+    return jnp.log(jnp.where(x > 0, x, 1))
 
 
 def x_log_x(x: Array) -> Array:
