@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import jaxreg
+from jaxreg.batch.plan import compiler_options
 from tests.support import close, with_intercept
 
 pytestmark = pytest.mark.usefixtures("x64")
@@ -20,7 +21,9 @@ LEVELS = X @ [1, 0.5] + (RNG.normal(size=(8, 2))[GROUPS] * X).sum(axis=1) + RNG.
 SIZES = RNG.gamma(2, np.exp(X @ [1.5, 0.4])) + 1
 
 # These programs are large and run once, so optimising them would be most of the time.
-jit = functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
+jit = functools.partial(
+    jax.jit, compiler_options=compiler_options(jax.devices()[0], False, tiled=False, slight=True)
+)
 
 
 def summary(fit, *more):

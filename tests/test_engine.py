@@ -62,7 +62,7 @@ def test_new_batch_sizes_stop_compiling():
     data, lifted = np.ones((60_000, 100)), jaxreg.batched(kernel, [1])
     for size in np.unique(np.geomspace(1, len(data), 60).astype(int)):
         assert (lifted(data[:size]) == 100).all()
-    assert len(traces) <= 3
+    assert len(traces) <= 4, "one dataset, a few, and two sizes of chunk"
 
 
 @pytest.mark.parametrize(

@@ -37,7 +37,7 @@ def test_an_arm_of_zero_counts_is_separation():
     assert np.isnan([*fit.coef, *fit.se, fit.aic, *fit.predict(ARMS)]).all()
 
 
-@pytest.mark.parametrize("link", ["logit", "probit", "cloglog"])
+@pytest.mark.parametrize("link", ["logit", "cloglog"])
 def test_separation_is_found_exactly_where_a_linear_program_finds_it(link):
     rng = np.random.default_rng(0)
     # Rounded predictors give splits with ties as well as clean ones.

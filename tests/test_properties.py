@@ -9,7 +9,7 @@ import jaxreg
 from jaxreg import Status
 from tests.support import close, unwarned, with_intercept
 
-MEMBERS, ROWS = 13, 36
+MEMBERS, ROWS = 21, 36
 SEEDS, POSITIONS = st.integers(0, 2**32), st.integers(0, MEMBERS - 1)
 CHUNK = 4
 

@@ -13,11 +13,17 @@ from typing import Any
 import jax
 
 _SMALLEST_CHUNK = 1 << 21
+_FEW_MEMBERS, _FEW_BYTES = 16, 1 << 17
 _ONE_THREAD = {
     "xla_cpu_multi_thread_eigen": False,
     "xla_cpu_enable_concurrency_optimized_scheduler": False,
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
 }
+
+
+def is_slight(members: int, footprint: int) -> bool:
+    """Whether there is so little work that optimising its code would take far longer than it."""
+    return members <= _FEW_MEMBERS and members * footprint <= _FEW_BYTES
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,7 +43,9 @@ class Policy:
         budgets = ((most, size // max(footprint, 1)) for most, size in self.tile_limits)
         fitting = max(1, *(min(most, members) for most, members in budgets))
         tile = 1 << (fitting.bit_length() - 1)
-        if not self.host_memory:
+        if self.host_memory and is_slight(members, footprint):
+            tile = min(tile, _FEW_MEMBERS // 2)
+        elif not self.host_memory:
             while tile >= max(8 * members, 2048):
                 tile //= 8
         return min(tile, chunk_size or tile)
@@ -82,7 +90,7 @@ def _accepted(option: str) -> bool:
     return True
 
 
-def compiler_options(device: Any, reorder_sums: bool, tiled: bool) -> dict[str, Any]:
+def compiler_options(device: Any, reorder_sums: bool, tiled: bool, slight: bool) -> dict[str, Any]:
     """XLA options under which sums over rows use vector instructions (three times quicker).
 
     XLA's older CPU emitters reorder the additions in a reduction and nothing else, and compile
@@ -97,9 +105,11 @@ def compiler_options(device: Any, reorder_sums: bool, tiled: bool) -> dict[str, 
         "xla_cpu_enable_fast_min_max": False,
         **(_ONE_THREAD if tiled else {}),
     }
+    if slight:
+        options["xla_backend_optimization_level"] = 0
     if _accepted("xla_cpu_use_fusion_emitters"):
         return options | {"xla_cpu_use_fusion_emitters": False}
-    if reorder_sums:
+    if reorder_sums and not slight:
         exact = ("nans", "infs", "division", "functions")
         options |= {f"xla_cpu_fast_math_honor_{what}": True for what in exact}
         options |= {"xla_cpu_enable_fast_math": True}

@@ -13,7 +13,7 @@ from jax import lax
 from jax.custom_batching import custom_vmap
 
 from jaxreg.batch.operands import Signature
-from jaxreg.batch.plan import Policy, compiler_options
+from jaxreg.batch.plan import Policy, compiler_options, is_slight
 
 # Compiled programs kept, most recently used first.
 CACHED_PROGRAMS = 256
@@ -58,11 +58,12 @@ def _compile(
     kernel: Kernel,
     device: Any,
     shapes: Sequence[tuple[Any, Any]],
+    slight: bool,
     donated: int = 0,
 ) -> Callable[..., Any]:
     sharding = jax.device_put(0, device).sharding
     specs = [jax.ShapeDtypeStruct(shape, dtype, sharding=sharding) for shape, dtype in shapes]
-    options = compiler_options(device, kernel.reorder_sums, tiled=donated > 0)
+    options = compiler_options(device, kernel.reorder_sums, tiled=donated > 0, slight=slight)
     return (
         jax.jit(function, donate_argnums=range(donated), keep_unused=True, compiler_options=options)
         .lower(*specs)
@@ -75,8 +76,11 @@ def single_program(
     kernel: Kernel, arguments: Any, signatures: tuple[Signature, ...], device: Any
 ) -> Callable[..., Any]:
     """`kernel` compiled for one dataset."""
+    slight = is_slight(1, sum(signature.nbytes for signature in signatures))
     shapes = [(signature.core_shape, signature.dtype) for signature in signatures]
-    return _compile(lambda *leaves: kernel(*arguments.unflatten(leaves)), kernel, device, shapes)
+    return _compile(
+        lambda *leaves: kernel(*arguments.unflatten(leaves)), kernel, device, shapes, slight
+    )
 
 
 @functools.lru_cache(CACHED_PROGRAMS)
@@ -88,6 +92,7 @@ def chunk_program(
     policy: Policy,
     tile: int,
     tiles: int,
+    slight: bool,
 ) -> Program:
     varying: list[bool] = []
 
@@ -151,5 +156,5 @@ def chunk_program(
         for s in signatures
     ]
     shapes = [*output_shapes, *buffer_shapes, ((len(signatures) + 1,), np.int64)]
-    run = _compile(fit_chunk, kernel, device, shapes, donated=len(outputs))
+    run = _compile(fit_chunk, kernel, device, shapes, slight, donated=len(outputs))
     return Program(run, structure, outputs, tile, capacity, output_shapes)

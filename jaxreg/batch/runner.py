@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg.batch.operands import ALIGNMENT, Operand, Selection
-from jaxreg.batch.plan import Policy
+from jaxreg.batch.plan import Policy, is_slight
 from jaxreg.batch.program import Kernel, Program, chunk_program, single_program
 from jaxreg.batch.store import DeviceStore, HostStore
 
@@ -117,8 +117,9 @@ class Run:
         footprint = footprint or sum(signature.nbytes for signature in signatures)
         tile = policy.tile(footprint, len(selection), chunk_size)
         own_bytes = sum(signature.nbytes for signature in signatures if not signature.shared)
-        tiles = policy.tiles_per_chunk(tile, own_bytes, len(selection), chunk_size)
-        program = chunk_program(kernel, tree, signatures, device, policy, tile, tiles)
+        slight = is_slight(len(selection), footprint)
+        tiles = 1 if slight else policy.tiles_per_chunk(tile, own_bytes, len(selection), chunk_size)
+        program = chunk_program(kernel, tree, signatures, device, policy, tile, tiles, slight)
         if members is None:
             kind = DeviceStore if resident else HostStore
             self.stores = [kind(self.size, output) for output in program.outputs]
