@@ -1,0 +1,1 @@
+"""Formulas and data frames in, labelled results out."""
