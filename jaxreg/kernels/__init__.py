@@ -1,9 +1,10 @@
 """Pure JAX functions of one dataset. They check no arguments and never raise on values.
 
 `ols`, `glm`, `lmm` and `influence` take JAX arrays without batch axes, compute in their dtype,
-and work under `jit`, `vmap` and `grad`.
+and work under `jit`, `vmap` and `grad`. `diagnostics` holds the tests of assumptions.
 """
 
+from jaxreg.kernels import diagnostics
 from jaxreg.kernels.families import FAMILIES, Family
 from jaxreg.kernels.links import LINKS, Link
 from jaxreg.kernels.single import glm, influence, lmm, ols
@@ -17,6 +18,7 @@ __all__ = [
     "Link",
     "Status",
     "chi2_tail",
+    "diagnostics",
     "f_tail",
     "glm",
     "influence",
