@@ -104,6 +104,11 @@ def assumptions(
         fraction: for `rainbow`.
         studentise: for `breusch_pagan`.
         lags: for `breusch_godfrey`.
+
+    >>> x = np.arange(12.0)
+    >>> found = assumptions(np.c_[x**0, x], np.sqrt(x), tests=["durbin_watson"])
+    >>> round(float(found["durbin_watson"].statistic), 2)
+    0.73
     """
     names = [checks.choice("tests", name, TESTS) for name in _several(tests)]
     if not names:

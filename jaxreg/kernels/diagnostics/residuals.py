@@ -29,7 +29,7 @@ class Residuals(NamedTuple):
     regressors: Float[Array, "p n"]
     """Columns that span X itself, with a weighted mean square of 1."""
     fitted: Float[Array, " n"]
-    """Less their mean, where there is an intercept."""
+    """Less their mean, where X spans the constant."""
     root_weights: Float[Array, " n"]
     rss: Float[Array, ""]
     rank: Float[Array, ""]
@@ -55,10 +55,13 @@ def least_squares(
     fit = regress(design, rows, y, Effort.CAREFUL)
     root_weights, orthonormal = jnp.sqrt(rows.weights), fit.factor.orthonormal(design.columns)
     errors = root_weights * fit.residuals(design, rows, y)
-    fitted = dot(fit.coef, design.columns)
-    rss, level = row_sums(errors**2, rows.weights * fitted)
-    level = jnp.where(design.has_intercept, level / rows.total_weight, 0)
     rank, eps = fit.factor.rank.astype(y.dtype), epsilon(y)
+    resolution = eps**0.6 + ROUNDING_ERRORS * eps * fit.factor.condition(design, rows)
+    fitted = dot(fit.coef, design.columns)
+    # A full set of dummies spans the constant as an intercept does.
+    ones = dot(solve(fit.factor, design.columns, rows.weights).effects, orthonormal)
+    rss, level, missed = row_sums(errors**2, rows.weigh(fitted), rows.weigh((1 - ones) ** 2))
+    level = jnp.where(missed < resolution**2 * rows.total_weight, level / rows.total_weight, 0)
     # With one degree of freedom, X alone fixes the pattern of the residuals.
     valid = (rows.status & UNUSABLE_DATA == 0) & (rows.nobs - rank >= 2) & (rss > fit.noise)
     return Residuals(
@@ -69,7 +72,7 @@ def least_squares(
         root_weights=root_weights,
         rss=rss,
         rank=rank,
-        resolution=eps**0.6 + ROUNDING_ERRORS * eps * fit.factor.condition(design, rows),
+        resolution=resolution,
     )
 
 
