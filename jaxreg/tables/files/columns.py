@@ -1,0 +1,76 @@
+"""Giving a column of cells its type, according to its use."""
+
+import contextlib
+import math
+import re
+
+import polars as pl
+
+from jaxreg.tables.files.cells import Cells
+from jaxreg.tables.files.dates import as_dates, looks_like_dates
+from jaxreg.tables.files.numbers import as_numbers, file_mark, without_missing
+
+_TOTAL = re.compile(r"(?i)\s*((grand )?totals?|sum|summe|gesamt|합계|총계):?\s*")
+
+
+def _stripped(text: pl.Series) -> pl.Series:
+    return text.str.strip_chars().replace("", None)
+
+
+def _exactly(text: pl.Series, *dtypes: type[pl.DataType]) -> pl.Series:
+    """The first type that spells every cell as the file does; failing that, the text."""
+    for dtype in dtypes:
+        parts = text.head(100), text
+        if all(part.cast(dtype, strict=False).cast(pl.String).equals(part) for part in parts):
+            return text.cast(dtype)
+    return text
+
+
+def variable(text: pl.Series, cells: Cells, decimal: str | None, dates: str | None) -> pl.Series:
+    """Dates, numbers, true and false, or else the levels of a factor."""
+    text = _stripped(text)
+    if looks_like_dates(text):
+        return as_dates(without_missing(text), cells, dates)
+    if (numbers := as_numbers(text, cells, decimal)) is not None:
+        return numbers
+    if text.str.contains("(?i)^(?:true|false)$").any():
+        words = without_missing(text).str.to_lowercase()
+        if words.is_in(["true", "false"]).all():
+            return words == "true"
+    return text
+
+
+def label(text: pl.Series, cells: Cells, decimal: str | None, dates: str | None) -> pl.Series:
+    """Names of groups. None is refused, and no two become one."""
+    text = _stripped(text)
+    if looks_like_dates(text):
+        with contextlib.suppress(ValueError):
+            if (days := as_dates(text, cells, dates)).n_unique() == text.n_unique():
+                return days
+    # A level such as 0,5 gets the name that it has in a file with decimal points.
+    commas = text.str.contains(",", literal=True).any()
+    numbers = commas and text.str.contains("^-?[0-9]+(?:,[0-9]+)?$").all()
+    if numbers and cells.separator != "," and (decimal or file_mark(cells)) == ",":
+        return text.str.replace(",", ".", literal=True)
+    return _exactly(text, pl.Int64)
+
+
+def passenger(text: pl.Series, cells: Cells) -> pl.Series:
+    """A column that is only carried along, and must be written out as it came in."""
+    values = _exactly(text, pl.Int64, pl.Float64)
+    if values.dtype == pl.String and cells.numbers is not None:
+        numbers = cells.numbers[text.name]
+        # Codes such as 007, 1.10 and 1E5 are text even where they could be numbers.
+        codes = text.str.contains(r"^[+0][0-9]|^[0-9]{16,}$|\.[0-9]*0$|E")
+        if numbers.count() == text.count() and not codes.any():
+            return numbers
+    return values
+
+
+def check_for_totals(frame: pl.DataFrame, cells: Cells) -> None:
+    """A last row that is called a total, and is one, would be fitted as a wild observation."""
+    if frame.height > 2 and any(_TOTAL.fullmatch(cell or "") for cell in cells.last):
+        for column in frame.select(pl.selectors.numeric().cast(pl.Float64)):
+            if column[-1] and math.isclose(column[-1], column[:-1].sum(), rel_tol=1e-4):
+                place = cells.place(frame.height - 1)
+                raise ValueError(f"{place} sums up the rows above it; delete it")

@@ -1,0 +1,128 @@
+"""Reading a table from a file of any supported kind."""
+
+import io
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+import polars as pl
+
+from jaxreg.tables.files.columns import check_for_totals, label, passenger, variable
+from jaxreg.tables.files.dates import ORDERS
+from jaxreg.tables.files.delimited import read_delimited
+from jaxreg.tables.files.header import Header, Request
+from jaxreg.tables.files.workbook import read_workbook
+
+MAX_BYTES = 2 << 30
+_OPTIONS = {
+    "text": ("encoding", "decimal", "dates"),
+    "xlsx": ("sheet", "decimal", "dates"),
+    "Parquet": (),
+}
+_UNSUPPORTED = {
+    b"\xd0\xcf\x11\xe0": "this is an xls or encrypted workbook; save it as xlsx or CSV",
+    b"\x1f\x8b": "the file is compressed; unpack it first",
+}
+
+
+def read_table(
+    path: str | os.PathLike[str],
+    *,
+    columns: Iterable[str] | None = None,
+    labels: Iterable[str] = (),
+    others: bool = False,
+    encoding: str | None = None,
+    decimal: str | None = None,
+    dates: str | None = None,
+    sheet: str | None = None,
+) -> pl.DataFrame:
+    """Read delimited text, Parquet or xlsx. Any failure is a `ValueError` that names the file.
+
+    Args:
+        columns: The columns needed, which come back under these names; None for all.
+        labels: Columns that name groups or levels, so that `007` and `NA` are kept as they are.
+        others: Also return the columns that are not needed, unchanged.
+        encoding: A text file's encoding, in place of the detected one.
+        decimal: The decimal mark, "." or ",", in place of the one that the file shows.
+        dates: "dmy", "mdy" or "ymd", for dates that do not show their order.
+        sheet: The name of a workbook's sheet.
+    """
+    if decimal not in (None, ".", ","):
+        raise ValueError(f"decimal must be '.' or ','; got {decimal!r}")
+    if dates not in (None, *ORDERS):
+        raise ValueError(f"dates must be one of {', '.join(ORDERS)}; got {dates!r}")
+    labels = tuple(labels)
+    names = tuple(dict.fromkeys([*(columns or ()), *labels]))
+    request = Request(names, everything=columns is None or not names, others=others)
+    options = {"encoding": encoding, "decimal": decimal, "dates": dates, "sheet": sheet}
+    try:
+        data = _contents(Path(path))
+        kind = _kind(data, Path(path).suffix.lower())
+        for option, value in options.items():
+            if value is not None and option not in _OPTIONS[kind]:
+                raise ValueError(f"--{option} does not apply to {kind} files")
+        if kind == "Parquet":
+            return _not_empty(_read_parquet(data, request))
+        if kind == "xlsx":
+            cells = read_workbook(data, request, sheet, decimal)
+        else:
+            cells = read_delimited(data, request, encoding)
+
+        def typed(text: pl.Series) -> pl.Series:
+            if text.name in labels:
+                return label(text, cells, decimal, dates)
+            if request.everything or text.name in names:
+                return variable(text, cells, decimal, dates)
+            return passenger(text, cells)
+
+        frame = pl.DataFrame({text.name: typed(text) for text in _not_empty(cells.text)})
+        check_for_totals(frame, cells)
+        return frame
+    except OSError as error:
+        raise ValueError(f"{path}: {error.strerror or error}") from None
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
+
+
+def _contents(path: Path) -> bytes:
+    if path.is_dir():
+        raise ValueError("this is a folder, not a file")
+    if (size := path.stat().st_size) <= MAX_BYTES:
+        with path.open("rb") as file:
+            data = file.read(size or MAX_BYTES + 1)  # A pipe has no size.
+        if len(data) <= MAX_BYTES:
+            return data
+    raise ValueError("the file is larger than 2 GiB; split it, or pass a frame to jaxreg.fit")
+
+
+def _kind(data: bytes, extension: str) -> str:
+    """The content decides, since a pipe has no extension and an export may have the wrong one."""
+    if not data:
+        raise ValueError("the file is empty")
+    if data.startswith(b"PK\x03\x04"):
+        return "xlsx"
+    if data.startswith(b"PAR1") and (data.endswith(b"PAR1") or extension == ".parquet"):
+        return "Parquet"
+    for start, problem in _UNSUPPORTED.items():
+        if data.startswith(start):
+            raise ValueError(problem)
+    if extension in (".xlsx", ".parquet", ".json"):
+        problem = "cannot be read" if extension == ".json" else "is not what this file holds"
+        raise ValueError(f"{extension[1:]} {problem}; give CSV, TSV, Parquet or xlsx, so named")
+    return "text"
+
+
+def _read_parquet(data: bytes, request: Request) -> pl.DataFrame:
+    try:
+        names = list(pl.read_parquet_schema(io.BytesIO(data)))
+        positions = request.positions(Header(0, [name.strip() for name in names], len(names)))
+        frame = pl.read_parquet(data, columns=sorted(set(positions.values())))
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
+        raise ValueError("this Parquet file is damaged") from None
+    return pl.DataFrame({name: frame[names[index]] for name, index in positions.items()})
+
+
+def _not_empty(frame: pl.DataFrame) -> pl.DataFrame:
+    if frame.is_empty():
+        raise ValueError("there are no rows under the header")
+    return frame
