@@ -1,6 +1,10 @@
 """Thousands to millions of regressions in one call."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
 from jaxreg import kernels
+from jaxreg.arrays import diagnostics
 from jaxreg.arrays.batched import batched
 from jaxreg.arrays.checks import FitWarning
 from jaxreg.arrays.glm import glm
@@ -16,7 +20,15 @@ from jaxreg.kernels.results.lmm import LMMFit
 from jaxreg.kernels.results.ols import OLSFit
 from jaxreg.kernels.status import Status
 
-__version__ = "0.1.0"
+if TYPE_CHECKING:
+    from jaxreg.tables.compare import compare
+    from jaxreg.tables.fit import fit
+    from jaxreg.tables.result import TableFit
+
+__version__ = "0.2.0"
+
+# These load pandas, so they are imported on first use.
+_TABLES = {"compare": "compare", "fit": "fit", "TableFit": "result"}
 
 __all__ = [
     "Family",
@@ -28,7 +40,11 @@ __all__ = [
     "OLSFit",
     "Prediction",
     "Status",
+    "TableFit",
     "batched",
+    "compare",
+    "diagnostics",
+    "fit",
     "glm",
     "influence",
     "kernels",
@@ -37,3 +53,13 @@ __all__ = [
     "ols",
     "tweedie",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _TABLES:
+        raise AttributeError(f"module 'jaxreg' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"jaxreg.tables.{_TABLES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *_TABLES]

@@ -1,21 +1,24 @@
 """Arguments as operands of the engine, or an error that names the one at fault."""
 
+import contextlib
+import contextvars
 import difflib
 import numbers
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Any, TypeVar
 
 import jax
 import numpy as np
 
-from jaxreg.batch.operands import Operand
+from jaxreg.batch.operands import Lazy, Operand
 from jaxreg.kernels.results.fit import Fit
 from jaxreg.kernels.status import FAILED, Status
 from jaxreg.kernels.stopping import Stopping
 
 MAX_COLUMNS = 2_000
 FitT = TypeVar("FitT", bound=Fit)
+_warning = contextvars.ContextVar("warning", default=True)
 
 
 class FitWarning(UserWarning):
@@ -34,7 +37,7 @@ def float_dtype(dtype: Any) -> np.dtype:
 
 def as_array(name: str, value: Any) -> Any:
     """`value` as a NumPy or JAX array, without a copy where it already is one."""
-    if isinstance(value, jax.Array):
+    if isinstance(value, jax.Array | Lazy):
         return value
     if isinstance(value, np.ma.MaskedArray):
         return np.ma.filled(value.astype(float if value.dtype.kind in "biuf" else object), np.nan)
@@ -136,12 +139,23 @@ def stopping(max_iter: Any, tol: Any, dtype: np.dtype) -> Stopping:
     return Stopping.of(count("max_iter", max_iter), None if tol is None else float(tol), dtype)
 
 
-def warn_of_failures(fit: FitT) -> FitT:
+@contextlib.contextmanager
+def unwarned() -> Iterator[None]:
+    """For a caller that joins several fits and warns once. It affects no other thread."""
+    token = _warning.set(False)
+    try:
+        yield
+    finally:
+        _warning.reset(token)
+
+
+def warn_of_failures(fit: FitT, where: str = "fit.status") -> FitT:
     """One warning for the call, with the counts by reason. Nothing can be known under a trace."""
-    if isinstance(fit.status, jax.core.Tracer) or not (failures := fit.failures()):
+    if isinstance(fit.status, jax.core.Tracer) or not _warning.get():
         return fit
-    failed = np.count_nonzero(np.asarray(fit.status) & FAILED)
-    lines = [f"{reason}: {n:,}. {Status[reason].advice}" for reason, n in failures.items()]
-    summary = f"{failed:,} of {fit.status.size:,} fits are not ok (see fit.status)."
-    warnings.warn("\n  ".join([summary, *lines]), FitWarning, stacklevel=3)
+    if failures := fit.failures():
+        failed = np.count_nonzero(np.asarray(fit.status) & FAILED)
+        lines = [f"{reason}: {n:,}. {Status[reason].advice}" for reason, n in failures.items()]
+        summary = f"{failed:,} of {fit.status.size:,} fits are not ok (see {where})."
+        warnings.warn("\n  ".join([summary, *lines]), FitWarning, stacklevel=3)
     return fit

@@ -17,7 +17,7 @@ from jaxreg.kernels.sandwich import SANDWICHES
 _WITH_PARAMETER = re.compile(r"(tweedie|negative_binomial)\(\s*(\d+\.?\d*)\s*\)")
 
 
-def _find_family(family: str | Family) -> Family:
+def find_family(family: str | Family) -> Family:
     if isinstance(family, Family):
         return family
     if isinstance(family, str) and (match := _WITH_PARAMETER.fullmatch(family)):
@@ -67,7 +67,7 @@ def glm(
     array([1.0986, 0.6931])
     """
     dtype = checks.float_dtype(dtype)
-    found = _find_family(family)
+    found = find_family(family)
     link = found.link if link is None else link
     link = link if isinstance(link, Link) else LINKS[checks.choice("link", link, LINKS)]
     stop = checks.stopping(max_iter, tol, dtype)

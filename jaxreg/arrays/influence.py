@@ -49,7 +49,8 @@ def influence(
 
     Args:
         measures: any of "leverage", "resid", "cooks_distance", "rstudent", "dffits", "dfbetas",
-            "loo_coef", "loo_resid", "fitted", "pearson_resid", "rstandard" and "covratio".
+            "loo_coef", "loo_resid", "fitted", "pearson_resid", "rstandard", "covratio",
+            "working_response" and "working_weight".
 
     >>> from jaxreg import ols
     >>> X, y = [[1, 0], [1, 1], [1, 2], [1, 9]], [0.1, 0.9, 2.1, 3.0]

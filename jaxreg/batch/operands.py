@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -15,6 +16,10 @@ _HUGE_PAGE = 1 << 21
 
 Selection = range | np.ndarray
 """Positions of members in the flattened batch."""
+
+
+def as_index(members: Selection) -> slice | np.ndarray:
+    return slice(members.start, members.stop) if isinstance(members, range) else members
 
 
 class Signature(NamedTuple):
@@ -45,6 +50,25 @@ def aligned_empty(size: int, dtype: np.dtype) -> np.ndarray:
     raw = np.empty(nbytes + 2 * boundary, np.uint8)
     start = -raw.ctypes.data % boundary
     return raw[start : start + nbytes].view(dtype)
+
+
+@dataclasses.dataclass(frozen=True)
+class Lazy:
+    """A float64 array with one batch axis, whose members are computed when a chunk needs them."""
+
+    shape: tuple[int, ...]
+    write: Callable[[np.ndarray, slice | np.ndarray], None]
+    """`(out, positions)` fills `out` with those members."""
+    dtype = np.dtype(np.float64)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        whole = np.empty(self.shape, dtype or self.dtype)
+        self.write(whole, slice(None))
+        return whole
 
 
 @dataclasses.dataclass(frozen=True)
@@ -115,7 +139,9 @@ class Operand:
             return jnp.pad(flat, (0, size - flat.size)), 0
 
         array = self.array
-        as_stored = array.dtype == self.dtype and array.flags.c_contiguous and array.flags.aligned
+        lazy = isinstance(array, Lazy)
+        as_stored = not lazy and array.flags.c_contiguous and array.flags.aligned
+        as_stored &= array.dtype == self.dtype
         if as_stored and self.batch_shape == batch_shape and isinstance(members, range):
             # Start the buffer on the boundary before the members, rather than move them to one.
             first = members.start * width
@@ -126,7 +152,10 @@ class Operand:
 
         buffer = aligned_empty(size, self.dtype)
         block = buffer[: padded * width].reshape(padded, *self.signature.core_shape)
-        block[:count] = self.take(batch_shape, members)
+        if lazy:
+            array.write(block[:count], as_index(members))
+        else:
+            block[:count] = self.take(batch_shape, members)
         block[count:] = block[count - 1]
         return buffer, 0
 

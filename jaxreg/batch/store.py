@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg.batch.operands import Selection, Signature, aligned_empty
+from jaxreg.batch.operands import Selection, Signature, aligned_empty, as_index
 
 
 class HostStore:
@@ -26,8 +26,8 @@ class HostStore:
         if self.values is None:
             self.values = np.broadcast_to(np.array(values), self.shape)
         elif self.values.flags.writeable:
-            where = slice(members.start, members.stop) if isinstance(members, range) else members
-            self.values[where] = np.asarray(values)[... if shared else slice(len(members))]
+            computed = np.asarray(values)[... if shared else slice(len(members))]
+            self.values[as_index(members)] = computed
 
     def collect(self) -> np.ndarray:
         return self.values

@@ -32,11 +32,12 @@ class _Residuals(NamedTuple):
     reported: Float[Array, " n"]
     deviance: Float[Array, " n"]
     pearson: Float[Array, " n"]
+    working: Float[Array, " n"]
 
 
 def _least_squares_residuals(eta: Array, y: Array, weights: Array | None) -> _Residuals:
     scaled = weigh(None if weights is None else safe_sqrt(weights), y - eta)
-    return _Residuals(weights, eta, y - eta, scaled, scaled)
+    return _Residuals(weights, eta, y - eta, scaled, scaled, y - eta)
 
 
 def _glm_residuals(
@@ -48,10 +49,10 @@ def _glm_residuals(
     unused = jnp.zeros((), y.dtype)
     model = Likelihood(family, fit.link, Rows(None, weights, *[unused] * 4), y, None, None)
     mu, information = fit.link.inverse(eta), model.fisher_information(eta)
-    sign = jnp.sign(y - mu)
-    pearson = sign * safe_divide(abs(model.score(eta)), safe_sqrt(information))
+    sign, score = jnp.sign(y - mu), model.score(eta)
+    pearson = sign * safe_divide(abs(score), safe_sqrt(information))
     deviance = sign * safe_sqrt(model.deviances(eta))
-    return _Residuals(information, mu, deviance, deviance, pearson)
+    return _Residuals(information, mu, deviance, deviance, pearson, safe_divide(score, information))
 
 
 def influence(
@@ -73,7 +74,8 @@ def influence(
         weights, offset = (v if v is None else jnp.where(used, v, 0) for v in (weights, offset))
     columns = by_column(lambda x: x, X)
     aliased = jnp.isnan(fit.coef)
-    eta = dot(jnp.where(aliased, 0, fit.coef), columns) + (0 if offset is None else offset)
+    terms = dot(jnp.where(aliased, 0, fit.coef), columns)
+    eta = terms if offset is None else terms + offset
     if not differentiable:
         used = complete_rows((y - eta, cluster), weights)
     if isinstance(fit, GLMFit):
@@ -120,6 +122,8 @@ def influence(
         "leverage": (no_fit, lambda: jnp.where(alone, 1, leverage)),
         "resid": (no_fit, lambda: residuals.reported),
         "pearson_resid": (no_fit, lambda: residuals.pearson),
+        "working_response": (no_fit, lambda: terms + residuals.working),
+        "working_weight": (no_fit, lambda: weigh(residuals.weights, jnp.ones_like(y))),
         "loo_resid": (no_update, lambda: residuals.reported * inflate),
         "loo_coef": (no_update[:, None] | aliased, lambda: fit.coef - coef_change()),
         "cooks_distance": (

@@ -34,7 +34,7 @@ def quietly() -> Iterator[None]:
         yield
 
 
-def _check_level(level: float) -> None:
+def check_level(level: float) -> None:
     if not isinstance(level, jax.Array) and not (
         isinstance(level, numbers.Real) and 0 < float(level) < 1
     ):
@@ -77,15 +77,20 @@ class Fit(Members):
     def _variance(self) -> Values:
         raise NotImplementedError
 
-    def _criterion(self, penalty: Values) -> Values:
+    @property
+    def n_parameters(self) -> Values:
+        """Every estimated parameter, variances too, as R counts them."""
         raise NotImplementedError
 
-    def _contrast_df(self, whitened: Values) -> Values:
+    def _criterion(self, penalty: Values) -> Values:
+        return penalty * self._real(self.n_parameters) - 2 * self.loglik  # type: ignore[attr-defined]
+
+    def contrast_df(self, whitened: Values) -> Values:
         """Degrees of freedom of each x'coef, given the rows Lx."""
         raise NotImplementedError
 
     def _wald_df(self) -> Values:
-        df = self._contrast_df(self.whitener.mT)
+        df = self.contrast_df(self.whitener.mT)
         return self._xp.broadcast_to(df, self.coef.shape)
 
     @property
@@ -115,7 +120,6 @@ class Fit(Members):
     @property
     @quietly()
     def aic(self) -> Values:
-        """Counts every estimated parameter, variances too, as R does."""
         return self._criterion(2)
 
     @property
@@ -129,7 +133,7 @@ class Fit(Members):
 
     def conf_int(self, level: float = 0.95) -> Values:
         """(p, 2) Wald intervals."""
-        _check_level(level)
+        check_level(level)
         margin = t_critical(level, self._wald_df()) * self.se
         return namespace(margin).stack([self.coef - margin, self.coef + margin], axis=-1)
 
@@ -188,8 +192,8 @@ class Fit(Members):
 
     def _interval(self, X: Values, eta: Values, level: float, noise: Values = 0) -> Prediction:
         """The Wald interval of a linear predictor, widened by the variance `noise`."""
-        _check_level(level)
-        df = self._contrast_df(X @ self.whitener.mT)
+        check_level(level)
+        df = self.contrast_df(X @ self.whitener.mT)
         margin = t_critical(level, df) * (self.predict_se(X) ** 2 + noise) ** 0.5
         low = eta - margin
         return Prediction(namespace(low).broadcast_to(eta, low.shape), low, eta + margin)
@@ -240,7 +244,7 @@ class RowwiseFit(Fit):
     n_clusters: Values | None
     cov_type: str = static()
 
-    def _contrast_df(self, whitened: Values) -> Values:
+    def contrast_df(self, whitened: Values) -> Values:
         df = self._real(self.df_resid if self.n_clusters is None else self.n_clusters - 1)
         return df[..., None]
 

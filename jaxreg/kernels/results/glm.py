@@ -42,12 +42,12 @@ class GLMFit(RowwiseFit):
     def _variance(self) -> Values:
         return self.dispersion
 
-    def _criterion(self, penalty: Values) -> Values:
-        extra = self.family.dispersion is None or self.family.estimates_theta
-        return penalty * self._real(self.rank + extra) - 2 * self.loglik
+    @property
+    def n_parameters(self) -> Values:
+        return self.rank + (self.family.dispersion is None or self.family.estimates_theta)
 
-    def _contrast_df(self, whitened: Values) -> Values:
-        df = super()._contrast_df(whitened)
+    def contrast_df(self, whitened: Values) -> Values:
+        df = super().contrast_df(whitened)
         known = self.family.dispersion is not None and self.n_clusters is None
         return self._xp.full_like(df, math.inf) if known else df
 
@@ -66,7 +66,8 @@ class GLMFit(RowwiseFit):
         p_value = chi2_tail(statistic, self._xp.where(df > 0, df, math.nan))
         return Overdispersion(self._per_df(statistic), statistic, self.df_resid, p_value)
 
-    def _means(self, eta: Values) -> Values:
+    def means(self, eta: Values) -> Values:
+        """The inverse link."""
         if isinstance(eta, jax.Array):
             return self.link.inverse(eta)
         with jax.enable_x64(True), jax.core.eval_context():
@@ -95,14 +96,15 @@ class GLMFit(RowwiseFit):
         X = self._new_rows("X", X, self.coef.shape[-1])
         eta = self._linear_predictor(X, offset)
         if interval is None:
-            return eta if scale == "link" else self._means(eta)
+            return eta if scale == "link" else self.means(eta)
         band = self._interval(X, eta, level)
-        if scale == "link":
-            return band
+        return band if scale == "link" else self.mean_interval(*band)
+
+    def mean_interval(self, eta: Values, low: Values, high: Values) -> Prediction:
+        """An interval for the linear predictor, as one for the mean."""
         xp = eta.__array_namespace__()
         if self.link.name in ("inverse", "inverse_square", "sqrt"):
             # These links end at 0, where the mean is infinite or 0; beyond lies another branch.
-            edge = xp.copysign(0, eta)
-            band = Prediction(eta, *(xp.where(end * eta < 0, edge, end) for end in band[1:]))
-        mean, one_end, other_end = map(self._means, band)
+            low, high = (xp.where(end * eta < 0, xp.copysign(0, eta), end) for end in (low, high))
+        mean, one_end, other_end = map(self.means, (eta, low, high))
         return Prediction(mean, xp.minimum(one_end, other_end), xp.maximum(one_end, other_end))

@@ -30,6 +30,9 @@ class Influence(Members):
     """The residual studentised with its own row."""
     covratio: Values | None = None
     """The determinant of the covariance without the row, over that with it."""
+    working_response: Values | None = None
+    """Least squares of this on X, under `working_weight`, gives the fit's coefficients."""
+    working_weight: Values | None = None
 
     def _computed(self) -> dict[str, Values]:
         return {name: getattr(self, name) for name in MEASURES if getattr(self, name) is not None}

@@ -49,13 +49,13 @@ class LMMFit(Fit):
     def _variance(self) -> Values:
         return self.dispersion
 
-    def _criterion(self, penalty: Values) -> Values:
+    @property
+    def n_parameters(self) -> Values:
         q = self.re_cov.shape[-1]
-        variances = 1 + (q * (q + 1) // 2 if self.correlated else q)
-        return penalty * self._real(self.rank + variances) - 2 * self.loglik
+        return self.rank + 1 + (q * (q + 1) // 2 if self.correlated else q)
 
     @quietly()
-    def _contrast_df(self, whitened: Values) -> Values:
+    def contrast_df(self, whitened: Values) -> Values:
         xp = self._xp
         if self.cov_slopes is None:
             return xp.full_like(self.sigma[..., None], math.inf)

@@ -26,8 +26,9 @@ class OLSFit(RowwiseFit):
     def _variance(self) -> Values:
         return self.dispersion
 
-    def _criterion(self, penalty: Values) -> Values:
-        return penalty * (self._real(self.rank) + 1) - 2 * self.loglik
+    @property
+    def n_parameters(self) -> Values:
+        return self.rank + 1
 
     def _tested(self, values: Values) -> Values:
         return self._xp.where(self.status & NO_TESTS, math.nan, values)[()]

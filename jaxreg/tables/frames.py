@@ -1,0 +1,171 @@
+"""The caller's data frame, pandas or polars: its columns as arrays, and results of its kind."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+
+from jaxreg.tables.levels import Levels
+from jaxreg.tables.names import find_column
+
+
+class Text(NamedTuple):
+    """A column of text that repeats a few values."""
+
+    codes: np.ndarray
+    values: Sequence[str]
+
+
+def _from_objects(values: Any) -> Any:
+    kind = pd.api.types.infer_dtype(values, skipna=True)
+    if kind == "integer":
+        return pd.array(values, "Int64")
+    if kind in ("floating", "mixed-integer-float", "decimal", "boolean", "empty"):
+        return np.where(pd.isna(values), np.nan, values).astype(float)
+    if kind in ("date", "datetime", "datetime64"):
+        return pd.to_datetime(values).array
+    if kind in ("timedelta", "timedelta64"):
+        return pd.to_timedelta(values).array
+    if kind != "string":
+        values = np.where(pd.isna(values), None, np.asarray(values).astype(str))
+    codes, labels = pd.factorize(values, sort=True)
+    return pd.Categorical.from_codes(codes, pd.Index(labels), validate=False)
+
+
+def as_column(values: Any) -> Any:
+    """Numbers as a NumPy or nullable array, times as pandas arrays, and text as a Categorical."""
+    if isinstance(values, pd.Series | pd.Index):
+        numeric = isinstance(values.dtype, np.dtype) and values.dtype.kind not in "mM"
+        values = values.to_numpy() if numeric else values.array
+    if isinstance(values, pd.Categorical) or values.dtype.kind in "biuf":
+        return values
+    if values.dtype.kind in "mM":
+        return pd.Series(values).array
+    if values.dtype.kind == "c":
+        raise TypeError("complex numbers cannot be fitted")
+    return _from_objects(values)
+
+
+def _text_column(series: nw.Series) -> pd.Categorical:
+    ordered = series.dtype == nw.Enum
+    labels = series.cat.get_categories() if ordered else None
+    series = series.cast(nw.String)
+    # A table that is already grouped needs only the first row of each run looked up.
+    changes = (series != series.shift(1)).fill_null(True)
+    runs = changes.to_numpy().nonzero()[0] if changes.sum() < len(series) // 4 else None
+    heads = series if runs is None else series[runs]
+    names = (heads.drop_nulls().unique().sort() if labels is None else labels).to_list()
+    numbered = heads.replace_strict(names, range(len(names)), default=-1, return_dtype=nw.Int32)
+    codes = numbered.fill_null(-1).to_numpy()
+    if runs is not None:
+        codes = np.repeat(codes, np.diff(runs, append=len(series)))
+    return pd.Categorical.from_codes(codes, pd.Index(names), ordered, validate=False)
+
+
+def _foreign_column(series: nw.Series) -> Any:
+    dtype = series.dtype
+    if dtype in (nw.String, nw.Categorical, nw.Enum):
+        return _text_column(series)
+    if dtype.is_nested():
+        raise TypeError(f"column {series.name!r} holds {dtype}, which a model cannot use")
+    if dtype.is_integer() and series.null_count():
+        return pd.arrays.IntegerArray(series.fill_null(0).to_numpy(), series.is_null().to_numpy())
+    if dtype == nw.Decimal or (dtype == nw.Boolean and series.null_count()):
+        series = series.cast(nw.Float64)
+    column = as_column(series.to_numpy())
+    zone = getattr(dtype, "time_zone", None)
+    return column.tz_localize("UTC").tz_convert(zone) if zone else column
+
+
+def _unused_name(name: str, taken: Any) -> str:
+    while name in taken:
+        name += "_"
+    return name
+
+
+class Frame:
+    """A snapshot of a data frame, which later changes to it do not reach."""
+
+    def __init__(self, native: Any) -> None:
+        if isinstance(native, Mapping):
+            native = pd.DataFrame(native)
+        elif isinstance(native, pd.DataFrame):
+            # From pandas 3, a shallow copy is copied on write.
+            native = native.copy(deep=pd.__version__.startswith("2."))
+        try:
+            frame = nw.from_native(native)
+        except TypeError:
+            kind = type(native).__name__
+            raise TypeError(f"expected a pandas or polars data frame; got {kind}") from None
+        self.data: nw.DataFrame[Any] = frame.collect() if isinstance(frame, nw.LazyFrame) else frame
+        self.is_pandas = isinstance(native, pd.DataFrame)
+        if not self.is_pandas:
+            self.data = self.data.clone()
+        self.names = [name for name in self.data.columns if isinstance(name, str)]
+        self._backend = self.data.implementation
+        self._columns: dict[str, Any] = {}
+
+    def __len__(self) -> int:
+        return len(self.data)
+
+    def column(self, name: str) -> Any:
+        """See `as_column`."""
+        name = find_column(name, self.names)
+        if name not in self._columns:
+            self._columns[name] = (
+                as_column(self.data.to_native()[name])
+                if self.is_pandas
+                else _foreign_column(self.data[name])
+            )
+        return self._columns[name]
+
+    def holds_text(self, name: str) -> bool:
+        """Whether the column is plain text, which its owner has not declared a factor."""
+        return self.data[find_column(name, self.names)].dtype in (nw.String, nw.Object)
+
+    def levels(self, name: str, rows: np.ndarray | None = None) -> Levels:
+        column = self.column(name)
+        return Levels.of(column if rows is None else column.take(rows))
+
+    def pick(self, name: str, rows: np.ndarray) -> Any:
+        """Some rows of a column, in the frame's own type, for `build`."""
+        if self.is_pandas:
+            return self.data.to_native()[name].array.take(rows)
+        return self.data[name][rows]
+
+    def row_labels(self, rows: np.ndarray) -> Any:
+        """pandas' index, or else the positions."""
+        if not self.is_pandas:
+            return rows
+        return self.data.to_native().index[rows].to_flat_index().array
+
+    def _series(self, name: str, values: Any) -> Any:
+        if not isinstance(values, Text):
+            return values
+        if self.is_pandas:
+            return pd.Index(list(values.values)).array.take(values.codes)
+        return nw.new_series(name, list(values.values), nw.String, backend=self._backend)[
+            values.codes
+        ]
+
+    def build(self, own: Mapping[str, Any], results: Mapping[str, Any]) -> Any:
+        """A new frame: the caller's `own` columns, renamed if they clash, and then `results`."""
+        columns = {
+            _unused_name(name, {*own, *results}) if name in results else name: values
+            for name, values in own.items()
+        }
+        columns |= {name: self._series(name, values) for name, values in results.items()}
+        if self.is_pandas:
+            return pd.DataFrame(columns)
+        return nw.from_dict(columns, backend=self._backend).to_native()
+
+    def extended(self, first: Sequence[str], results: Mapping[str, np.ndarray]) -> Any:
+        """The whole frame with its `first` columns in front, and `results` behind."""
+        names = self.data.columns
+        renamed = {n: _unused_name(n, {*names, *results}) for n in names if n in results}
+        positions = sorted(range(len(names)), key=lambda k: [*first, names[k]].index(names[k]))
+        ordered = self.data[:, positions]
+        new = (nw.new_series(n, values, backend=self._backend) for n, values in results.items())
+        return ordered.rename(renamed).with_columns(*new).to_native()

@@ -1,0 +1,137 @@
+"""An estimator of the array interface, fitted to every group of prepared rows."""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from jaxreg.arrays import checks
+from jaxreg.arrays.glm import glm
+from jaxreg.arrays.lmm import lmm
+from jaxreg.arrays.ols import ols
+from jaxreg.batch.operands import Lazy
+from jaxreg.batch.ragged import Bucket, join
+from jaxreg.kernels.families import Family
+from jaxreg.kernels.status import UNUSABLE_DATA, Status
+from jaxreg.tables.data import ModelData
+from jaxreg.tables.design import Design
+from jaxreg.tables.grouping import Grouping
+
+# Spare slots for units cost time in each group, and a new count of slots costs a compilation.
+_SPARE_SLOTS = 10_000
+
+
+class Effects(NamedTuple):
+    """(units, q): the random effects of all groups' units, end to end."""
+
+    blups: np.ndarray
+    blup_sd: np.ndarray
+
+
+@dataclasses.dataclass(frozen=True)
+class Estimator:
+    family: Family | None
+    options: Mapping[str, Any]
+    """For `ols`, `glm` or `lmm`."""
+    engine: Mapping[str, Any]
+    """`device` and `chunk_size`, which every later batched call takes too."""
+
+    def replacing(self, **options: Any) -> Self:
+        return dataclasses.replace(self, options={**self.options, **options})
+
+    def arguments(self, data: ModelData, bucket: Bucket) -> dict[str, Any]:
+        """y, its weights and a GLM's offset. A linear model's offset is taken from y."""
+        found = {"weights": bucket.weights(data.weights)}
+        if self.family is None:
+            return found | {"y": bucket.column(data.y_less_offset)}
+        offset = None if data.offset is None else bucket.column(data.offset)
+        return found | {"y": bucket.column(data.y), "offset": offset}
+
+    def fit_bucket(self, data: ModelData, bucket: Bucket, X: Any) -> Any:
+        options = {**self.arguments(data, bucket), **self.options, **self.engine}
+        if data.roles.cluster is not None:
+            clusters: Any = data.values[data.roles.cluster]
+            options["cluster"] = bucket.column(clusters.levels.codes, padding=np.nan)
+        if data.units is None or data.random is None:
+            return ols(X, **options) if self.family is None else glm(X, family=self.family, **options)
+        most = max(1, int(data.units.segments.sizes[bucket.members].max()))
+        rounded = max(32, 1 << (most - 1).bit_length())
+        slots = rounded if (rounded - most) * len(bucket.members) <= _SPARE_SLOTS else most
+        first = data.units.segments.starts[bucket.members, None]
+        labels = np.asarray(bucket.column(data.units.codes, padding=np.nan)) - first
+        if data.random.terms != ((),):
+            options["Z"] = data.random.padded(bucket)
+        return lmm(X, groups=labels, n_groups=slots, **options)
+
+
+@contextlib.contextmanager
+def _progress(shown: bool, rows: int) -> Iterator[Callable[[Any, Bucket], Any]]:
+    """Gives a function that makes a design report its members as the engine gathers them."""
+    if not shown:
+        yield lambda X, bucket: X
+        return
+    from tqdm import tqdm
+
+    def reporting(X: Any, bucket: Bucket) -> Any:
+        waiting = bucket.segments.sizes[bucket.members]
+
+        def write(out: np.ndarray, positions: Any) -> None:
+            X.write(out, positions)
+            bar.update(int(waiting[positions].sum()))
+            waiting[positions] = 0
+
+        return Lazy(X.shape, write) if isinstance(X, Lazy) else X
+
+    options = {"unit": " rows", "unit_scale": True, "delay": 1, "leave": False, "disable": None}
+    with tqdm(desc="Fitting", total=rows, **options) as bar:  # type: ignore[call-overload]
+        yield reporting
+
+
+@dataclasses.dataclass(frozen=True)
+class Model:
+    data: ModelData
+    estimator: Estimator
+    fit: Any
+    """An `OLSFit`, `GLMFit` or `LMMFit` with a member for each group."""
+    effects: Effects | None
+    """Kept apart from `fit`, where each group would be padded to the one with the most units."""
+
+    @classmethod
+    def of(cls, data: ModelData, estimator: Estimator, progress: bool = False) -> Self:
+        buckets, fits, effects = data.buckets(), [], None
+        if data.units is not None and data.random is not None:
+            effects = Effects(*np.empty((2, data.units.segments.rows, data.random.width)))
+        with checks.unwarned(), _progress(progress, data.segments.rows) as reporting:
+            for bucket in buckets:
+                fit = estimator.fit_bucket(data, bucket, reporting(data.fixed.padded(bucket), bucket))
+                if effects is not None and data.units is not None:
+                    for name, values in effects._asdict().items():
+                        bucket.scatter(getattr(fit, name), values, data.units.segments)
+                    fit = dataclasses.replace(fit, blups=None, blup_sd=None, group_keys=None)
+                fits.append(fit)
+        fit = join(buckets, fits)
+        if data.lost_rows.any():
+            lost = data.lost_rows & (fit.status & UNUSABLE_DATA == 0)
+            status = fit.status | lost * np.int32(Status.MISSING_ROWS.value)
+            fit = dataclasses.replace(fit, status=status)
+        return cls(data, estimator, fit, effects)
+
+    def with_design(self, design: Design) -> "Model":
+        """Refitted to the same rows."""
+        return Model.of(dataclasses.replace(self.data, fixed=design), self.estimator)
+
+    @property
+    def grouping(self) -> Grouping:
+        return self.data.grouping
+
+    @property
+    def kind(self) -> str:
+        """"ols", "glm" or "lmm"."""
+        return "lmm" if self.effects is not None else "glm" if self.estimator.family else "ols"
+
+    def require(self, method: str, *kinds: str) -> None:
+        if self.kind not in kinds:
+            names = {"ols": "least squares", "glm": "GLMs", "lmm": "mixed models"}
+            raise TypeError(f"{method} applies only to {' and '.join(map(names.__getitem__, kinds))}")

@@ -1,0 +1,126 @@
+"""What `jaxreg.fit` returns."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+
+from jaxreg.arrays import checks
+from jaxreg.tables import anova, estimates, hypotheses, per_row, prediction
+from jaxreg.tables.model import Model
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class TableFit:
+    """A formula fitted to a frame, or to each of its groups.
+
+    Every table is a frame of the caller's kind, with the `by` columns first and the groups in the
+    order of their keys. `adjust="holm"` or `"bh"` adds `p_adjusted`, which allows for making the
+    same test in every group.
+    """
+
+    model: Model
+
+    def __len__(self) -> int:
+        """The number of groups."""
+        return len(self.model.grouping)
+
+    def __repr__(self) -> str:
+        groups = f", groups={len(self):,}" if self.by else ""
+        return f"TableFit({self.formula!r}{groups}, failures={self.model.fit.failures()})"
+
+    @property
+    def formula(self) -> str:
+        return self.model.data.formula.text
+
+    @property
+    def by(self) -> tuple[str, ...]:
+        return self.model.grouping.by
+
+    @property
+    def terms(self) -> list[str]:
+        """The names of the coefficients."""
+        return list(self.model.data.fixed.names)
+
+    @functools.cached_property
+    def arrays(self) -> Any:
+        """The `OLSFit`, `GLMFit` or `LMMFit`; with `by`, one member for each row of `glance()`."""
+        fit = estimates.array_fit(self.model)
+        return fit if self.by else fit[0]
+
+    def tidy(self, level: float = 0.95, *, exponentiate: bool = False, adjust: str | None = None) -> Any:
+        """A row for each coefficient.
+
+        `exponentiate` turns the estimates and intervals into rate or odds ratios; `std_error`
+        stays on the link's scale.
+        """
+        columns = estimates.coefficients(self.model, level, checks.switch("exponentiate", exponentiate))
+        return self.model.grouping.table(columns, adjust)
+
+    def glance(self) -> Any:
+        """A row for each model: its status and fit statistics."""
+        return self.model.grouping.table(estimates.statistics(self.model))
+
+    def augment(self) -> Any:
+        """The input rows in their order, with fitted values, residuals and influence.
+
+        A row that the fit left out gets NaN. An input column whose name is taken gets a final `_`.
+        """
+        return per_row.augment(self.model)
+
+    def predict(
+        self,
+        new: Any = None,
+        *,
+        interval: str | None = None,
+        level: float = 0.95,
+        scale: str = "response",
+        population: bool = False,
+    ) -> Any:
+        """The rows of `new`, or of the fitted frame, with their predicted means as `fitted`.
+
+        Rows go to their own group's fit; without the `by` columns, every row goes to every group.
+
+        Args:
+            interval: "confidence" for the mean, or "prediction" for a new observation, adds
+                `conf_low` and `conf_high`.
+            scale: "link" gives a GLM's linear predictor.
+            population: for a mixed model, leave out the random effects, as happens anyway if
+                `new` lacks the grouping factor.
+        """
+        checks.choice("scale", scale, ("response", "link"))
+        request = prediction.Request(interval, level, scale, checks.switch("population", population))
+        return prediction.predict(self.model, new, request)
+
+    def varcomp(self) -> Any:
+        """A mixed model's variances and covariances, with their SDs and correlations."""
+        self.model.require("varcomp()", "lmm")
+        return self.model.grouping.table(estimates.variance_components(self.model))
+
+    def ranef(self, level: float = 0.95) -> Any:
+        """A mixed model's random effects: conditional means and SDs, for each level and term."""
+        self.model.require("ranef()", "lmm")
+        return estimates.random_effects(self.model, level)
+
+    def sum_of_squares(self) -> Any:
+        """The model, residual and total sums of squares, with the overall F test."""
+        self.model.require("sum_of_squares()", "ols")
+        return self.model.grouping.table(anova.sums_of_squares(self.model))
+
+    def anova(self, type: int | str = 2, *, test: str | None = None, adjust: str | None = None) -> Any:
+        """A test for each term, under the fit's own covariance.
+
+        Args:
+            type: 1 tests each term after the earlier ones, 2 after all that do not contain it, and
+                3 after all others, with factors coded to sum to zero.
+            test: a GLM is refitted without each term; "wald" tests it from this fit alone.
+        """
+        return self.model.grouping.table(anova.anova(self.model, type, test), adjust)
+
+    def test(self, hypothesis: str | Sequence[str], *, adjust: str | None = None) -> Any:
+        """Test linear equations jointly, such as `"a = b"` or `"a + 2 * b = 1, c = 0"`.
+
+        A term on its own is set to 0, all its columns, so `["a", "origin"]` is a partial F test.
+        """
+        return self.model.grouping.table(hypotheses.test(self.model, hypothesis), adjust)

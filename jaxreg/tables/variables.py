@@ -1,0 +1,172 @@
+"""Evaluating a formula's expressions on a frame's rows, and again on new rows."""
+
+import builtins
+import dataclasses
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from formulaic.transforms import TRANSFORMS
+
+from jaxreg.batch.ragged import Segments
+from jaxreg.tables import splines, transforms
+from jaxreg.tables.expressions import SUMMARY, Expression
+from jaxreg.tables.factors import Categorical, Factor, Numeric, as_factor, as_numbers, categorical
+from jaxreg.tables.frames import Frame
+from jaxreg.tables.grouping import Arrangement
+from jaxreg.tables.learning import Learner
+from jaxreg.tables.levels import listed
+from jaxreg.tables.names import find_column, spelt_alike
+
+_LEARNING: dict[str, Any] = {
+    **{name: getattr(transforms, name) for name in ("center", "scale", "standardize", "poly", "lag")},
+    **{name: getattr(splines, name) for name in ("bs", "cr", "cc")},
+    "cs": splines.cr,
+    SUMMARY: transforms.summary,
+}
+_PLAIN: dict[str, Any] = {
+    **{name: value for name, value in TRANSFORMS.items() if name not in ("hashed", "Q")},
+    "C": categorical,
+    "factor": categorical,
+    "sqrt": np.sqrt,
+    "exp10": lambda x: 10.0**x,
+    "offset": lambda x: x,
+    "cbind": lambda *columns: np.column_stack([as_numbers(column) for column in columns]),
+}
+_PROBED_ROWS = 64
+
+
+@dataclasses.dataclass(frozen=True)
+class Variable:
+    """An expression, with all that is needed to evaluate it on new rows."""
+
+    expression: Expression
+    columns: Mapping[str, tuple[str, list[str]]]
+    """Names in its code that stand for columns: each column, and the attributes to take of it."""
+    constants: Mapping[str, Any]
+    """The other names in its code."""
+    memory: list[Any] | None = None
+
+    @property
+    def needs(self) -> list[str]:
+        return [name for name, _ in self.columns.values()]
+
+    @property
+    def lags(self) -> bool:
+        return self.constants.get("lag") is transforms.lag
+
+    def _run(self, frame: Frame, rows: Arrangement, learner: Learner) -> Factor:
+        compiled = self.expression.compiled
+        names = {
+            name: functools.partial(value, learner) if value is _LEARNING.get(name, ...) else value
+            for name, value in self.constants.items()
+        }
+        missing = np.zeros(rows.segments.rows, bool)
+        for alias, (name, attributes) in self.columns.items():
+            column = rows.take(frame.column(name))
+            missing |= pd.isna(column)
+            # Integers would overflow unnoticed, and float32 would round; labels must stay exact.
+            if column.dtype.kind in "iuf" and name != compiled.labelled:
+                column = as_numbers(column)
+            names[alias] = functools.reduce(getattr, attributes, pd.Series(column, copy=False))
+        with np.errstate(all="ignore"):
+            factor = as_factor(eval(compiled.code, names))
+        size = len(factor.values if isinstance(factor, Numeric) else factor.levels.codes)
+        if size != len(missing):
+            raise ValueError(f"it gives {size:,} values for {len(missing):,} rows")
+        return factor.blanked(missing) if missing.any() and not compiled.sees_missing else factor
+
+    def evaluate(
+        self, frame: Frame, rows: Arrangement, counted: np.ndarray | None = None
+    ) -> tuple[Factor, "Variable"]:
+        """Its values, and itself with what it learnt from the `counted` rows if it had not yet."""
+        text = self.expression.text
+        if self.expression.is_name:
+            return as_factor(rows.take(frame.column(self.needs[0]))), self
+        for name in self.needs:
+            find_column(name, frame.names)
+        learner = Learner(rows.segments, counted, self.memory)
+        try:
+            factor = self._run(frame, rows, learner)
+        except MemoryError:
+            raise
+        except Exception as error:
+            reason = "write powers with **, not ^" if "^" in text else error
+            raise ValueError(f"cannot evaluate {text}: {reason}") from error
+        return factor, dataclasses.replace(self, memory=learner.memory)
+
+    def check_rowwise(self, frame: Frame, rows: Arrangement, whole: Factor) -> None:
+        """Refuse code whose value in a row depends on other rows, in a way that was not learnt.
+
+        It would mix groups, and give other values for new rows. A few rows on their own show it.
+        """
+        if self.expression.is_name or self.lags or rows.segments.rows < 3:
+            return
+        some = np.unique(np.linspace(1, rows.segments.rows - 2, _PROBED_ROWS, dtype=int)[::3])
+        sizes = np.bincount(rows.segments.owner[some], minlength=len(rows.segments))
+        try:
+            part, _ = self.evaluate(frame, Arrangement(Segments(sizes), rows.positions(some)))
+        except ValueError:
+            part = None
+        expected = whole.take(some)
+        if isinstance(part, Numeric) and isinstance(expected, Numeric):
+            if np.allclose(part.values, expected.values, 1e-9, 1e-300, equal_nan=True):
+                return
+        elif isinstance(part, Categorical) and isinstance(expected, Categorical):
+            if np.array_equal(part.levels.among(expected.levels.labels)[0], expected.levels.codes):
+                return
+        raise ValueError(
+            f"{self.expression.text} depends on other rows than its own, so it cannot be applied "
+            "by group or to new rows; compute it as a column first"
+        )
+
+    def recall(self, frame: Frame, rows: Arrangement, fitted: Factor) -> Factor:
+        """Its values on new rows, coded as the `fitted` ones were."""
+        factor, text = self.evaluate(frame, rows)[0], self.expression.text
+        if isinstance(fitted, Numeric):
+            if isinstance(factor, Categorical):
+                raise TypeError(f"{text} held numbers in the fit, but holds text here")
+            return factor
+        if isinstance(factor, Numeric):
+            factor = categorical(factor.values)
+        codes, unknown = factor.levels.among(fitted.levels.labels)
+        if unknown:
+            raise ValueError(
+                f"{text} has the level {listed(unknown)}, which the fit never saw; "
+                f"it saw {listed(fitted.labels)}"
+            )
+        return fitted.with_codes(codes)
+
+
+def _in_reach(name: str, context: Mapping[str, Any]) -> Any:
+    for scope in (context, _PLAIN, vars(builtins)):
+        if name in scope:
+            return scope[name]
+    raise LookupError(name)
+
+
+def bind(expression: Expression, frame: Frame, context: Mapping[str, Any]) -> Variable:
+    """A name is a column if there is one, or else the caller's variable, or else a built-in."""
+    if expression.is_name:
+        return Variable(expression, {"": (find_column(expression.text, frame.names), [])}, {})
+    columns, constants = {}, {}
+    for alias, name in expression.compiled.values.items():
+        parts = name.split(".")
+        stems = (spelt_alike(".".join(parts[:k]), frame.names) for k in range(len(parts), 0, -1))
+        if stem := next(filter(None, stems), None):
+            columns[alias] = stem, parts[stem.count(".") + 1 :]
+            continue
+        try:
+            constants[alias] = functools.reduce(getattr, parts[1:], _in_reach(parts[0], context))
+        except (LookupError, AttributeError):
+            find_column(name, frame.names)
+    # The formula's own functions come first, so a caller's `scale` or `C` cannot replace them.
+    known = {**vars(builtins), **{k: v for k, v in context.items() if callable(v)}} | _PLAIN
+    known |= _LEARNING
+    for name in expression.compiled.functions:
+        if name not in known:
+            find_column(name, [*_PLAIN, *_LEARNING], "function")
+        constants[name] = known[name]
+    return Variable(expression, columns, constants)
