@@ -1,17 +1,22 @@
 """Files as people save them give the clean file's table, or a message that names the cause."""
 
+import csv
 import datetime as dt
+import io
 import json
 import math
 import os
 import zipfile
 
+import numpy as np
 import polars as pl
 import pytest
 import xlsxwriter
+from hypothesis import given
+from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
-from jaxreg.tables.files import read, read_table, write_table
+from jaxreg.tables.files import read, read_table, shapes, write_table
 
 CLEAN = "cell,cycle,capacity\n007,1,1.5\n07,2,\nNA,1200,-0.25\n"
 TABLE = pl.DataFrame(
@@ -116,7 +121,8 @@ def test_names(table):
     assert table("y\n1,5\n2,5\n")["y"].to_list() == [1.5, 2.5]
 
 
-def test_quotes(table):
+def test_quotes(table, monkeypatch):
+    monkeypatch.setattr(shapes, "BLOCK_BYTES", 1)
     assert table('x,y\n"a,\n""b""",1\nc,2\n')["x"].to_list() == ['a,\n"b"', "c"]
     assert table('x,y\n5" disk,1\nb,2\n3" disk,3\n')["y"].to_list() == [1, 2, 3]
 
@@ -208,6 +214,22 @@ def test_date_orders_and_zones(column):
     assert column("2024-01-02T09:00:00+09:00") == [dt.datetime(2024, 1, 2)]
 
 
+def test_thousands_of_columns(table):
+    text = ",".join(f"c{index}" for index in range(5000)) + "\n" + ("1," * 4999 + "2\n") * 3
+    assert table(text, columns=["c4999"])["c4999"].to_list() == [2] * 3
+
+
+@given(st.lists(st.lists(st.text('a ,"\n', max_size=3), min_size=1, max_size=4), min_size=1))
+def test_row_shapes_agree_with_the_csv_module(rows):
+    rows = [[cell.replace('"', 'a"') for cell in row] for row in rows]
+    csv.writer(text := io.StringIO(), lineterminator="\n").writerows(rows)
+    lines, cells, spans = shapes.row_shapes(text.getvalue().encode(), ",")
+    assert cells.tolist() == list(map(len, rows))
+    assert np.diff(lines).tolist() == ["".join(row).count("\n") + 1 for row in rows[:-1]]
+    filled = [[bool(cell.strip(" ")) for cell in row] for row in rows]
+    assert spans.tolist() == [len(np.trim_zeros(row, "b")) for row in filled]
+
+
 def test_unneeded_columns_cause_no_error_and_come_back_unchanged(table, tmp_path):
     text = 'y,id,note,note,dose,day,n\n1,007,oops,"1,234",-1.50,01/02/2024,3\n2,08,1, x ,NA,,4\n'
     assert table(text, columns=["y"]).columns == ["y"]
@@ -231,6 +253,11 @@ def test_a_sheet_keeps_digits_dates_and_labels(workbook):
     assert frame.rows() == list(map(tuple, rows))
     frame = workbook({"Data": [["x"], ["1.234"], ["1.234,5"], [1.234]]})
     assert frame["x"].to_list() == [1234, 1234.5, 1.234]
+
+
+def test_a_far_cell_is_refused_before_it_fills_the_memory(workbook):
+    with pytest.raises(ValueError, match="reaches XFD10001"):
+        workbook({"Data": [["x"], *[[]] * 9999, [None] * 16383 + [1]]})
 
 
 def test_several_sheets(workbook):

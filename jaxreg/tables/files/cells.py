@@ -1,12 +1,21 @@
 """What a text file and a sheet have in common: named columns of untyped cells."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 import polars as pl
 
+from jaxreg.tables.files.spellings import is_number, marks_shown, stripped, without_missing
+
 SAMPLE_ROWS = 1000
+NO_ROWS = "there are no rows under the header"
+
+
+def stray_advice(name: str) -> str:
+    quoted = name if name.isidentifier() else f"`{name}`"
+    return f"Correct it, or write C({quoted}) if the column is a factor"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,6 +31,18 @@ class Cells:
     separator: str | None = None
     numbers: pl.DataFrame | None = None
     """The cells of `text` that a sheet stores as numbers, which need no parsing."""
+
+    @functools.cached_property
+    def marks(self) -> set[str]:
+        """The decimal marks that the file's numeric columns show."""
+        marks = set()
+        for column in self.sample:
+            text = without_missing(stripped(column))
+            if is_number(text).all():
+                shown = {mark for mark, count in marks_shown(text).items() if count}
+                points = self.separator == "," and text.str.contains(".", literal=True).any()
+                marks |= shown or ({"."} if points else set())
+        return marks
 
     def refuse(self, column: pl.Series, wrong: pl.Series, problem: str) -> NoReturn:
         """Raise an error about the first `wrong` cell of a column."""

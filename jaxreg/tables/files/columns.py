@@ -8,13 +8,10 @@ import polars as pl
 
 from jaxreg.tables.files.cells import Cells
 from jaxreg.tables.files.dates import as_dates, looks_like_dates
-from jaxreg.tables.files.numbers import as_numbers, file_mark, without_missing
+from jaxreg.tables.files.numbers import as_numbers
+from jaxreg.tables.files.spellings import stripped, without_missing
 
 _TOTAL = re.compile(r"(?i)\s*((grand )?totals?|sum|summe|gesamt|합계|총계):?\s*")
-
-
-def _stripped(text: pl.Series) -> pl.Series:
-    return text.str.strip_chars().replace("", None)
 
 
 def _exactly(text: pl.Series, *dtypes: type[pl.DataType]) -> pl.Series:
@@ -28,7 +25,7 @@ def _exactly(text: pl.Series, *dtypes: type[pl.DataType]) -> pl.Series:
 
 def variable(text: pl.Series, cells: Cells, decimal: str | None, dates: str | None) -> pl.Series:
     """Dates, numbers, true and false, or else the levels of a factor."""
-    text = _stripped(text)
+    text = stripped(text)
     if looks_like_dates(text):
         return as_dates(without_missing(text), cells, dates)
     if (numbers := as_numbers(text, cells, decimal)) is not None:
@@ -42,7 +39,7 @@ def variable(text: pl.Series, cells: Cells, decimal: str | None, dates: str | No
 
 def label(text: pl.Series, cells: Cells, decimal: str | None, dates: str | None) -> pl.Series:
     """Names of groups. None is refused, and no two become one."""
-    text = _stripped(text)
+    text = stripped(text)
     if looks_like_dates(text):
         with contextlib.suppress(ValueError):
             if (days := as_dates(text, cells, dates)).n_unique() == text.n_unique():
@@ -50,7 +47,7 @@ def label(text: pl.Series, cells: Cells, decimal: str | None, dates: str | None)
     # A level such as 0,5 gets the name that it has in a file with decimal points.
     commas = text.str.contains(",", literal=True).any()
     numbers = commas and text.str.contains("^-?[0-9]+(?:,[0-9]+)?$").all()
-    if numbers and cells.separator != "," and (decimal or file_mark(cells)) == ",":
+    if numbers and cells.separator != "," and set(decimal or cells.marks) == {","}:
         return text.str.replace(",", ".", literal=True)
     return _exactly(text, pl.Int64)
 

@@ -2,8 +2,8 @@
 
 import polars as pl
 
-from jaxreg.tables.files.cells import SAMPLE_ROWS, Cells
-from jaxreg.tables.files.numbers import without_missing
+from jaxreg.tables.files.cells import SAMPLE_ROWS, Cells, stray_advice
+from jaxreg.tables.files.spellings import without_missing
 
 ORDERS = ("dmy", "mdy", "ymd")
 
@@ -62,7 +62,9 @@ def _since_midnight(clocks: pl.Series) -> pl.Series:
 
 
 def looks_like_dates(text: pl.Series) -> bool:
-    head = without_missing(text.drop_nulls().head(SAMPLE_ROWS))
+    head = without_missing(text.head(SAMPLE_ROWS))
+    if not head.count():
+        head = without_missing(text).drop_nulls().head(SAMPLE_ROWS)
     return 2 * head.str.contains(_DAY).sum() >= max(head.count(), 1)
 
 
@@ -87,7 +89,8 @@ def as_dates(text: pl.Series, cells: Cells, order: str | None) -> pl.Series:
             times, _since_midnight(times)
         )
     if (wrong := values.is_null() & text.is_not_null()).any():
-        cells.refuse(text, wrong, f"is not a date{f' in the order {order}' if order else ''}")
+        kind = f"in the order {order}" if order else "like the others"
+        cells.refuse(text, wrong, f"is not a date {kind}. {stray_advice(text.name)}")
     for rival in rivals:
         if (differ := rival != best).any():
             problem = "may be read in more than one order; use --dates dmy, mdy or ymd"

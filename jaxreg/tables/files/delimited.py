@@ -8,17 +8,17 @@ import re
 from collections.abc import Iterator
 
 import charset_normalizer
+import numpy as np
 import polars as pl
 
-from jaxreg.tables.files.cells import SAMPLE_ROWS, Cells
+from jaxreg.tables.files.cells import NO_ROWS, SAMPLE_ROWS, Cells
 from jaxreg.tables.files.header import SEARCHED_ROWS, Header, Request, span
+from jaxreg.tables.files.shapes import blocks, row_shapes
 
 SEPARATORS = "\t;,|"
 # EUC-KR is code page 949 without its rare syllables, whose bytes also spell °C and µA in 1252.
 _ENCODINGS = ["utf_8", "utf_16", "euc_kr", "cp1252"]
 _SEARCHED_BYTES = 1 << 22
-# polars pads a short row in silence, so each row gets this as a last cell, to show its length.
-_END = "\0"
 
 
 def read_delimited(data: bytes, request: Request, encoding: str | None) -> Cells:
@@ -58,8 +58,7 @@ def _to_utf8(data: bytes, encoding: str | None) -> tuple[bytes, str | None]:
         raise ValueError(f"this is not {encoding} text; try another --encoding") from None
     if b"\0" in data:
         raise ValueError("this is not a text table; if it is UTF-16, use --encoding utf-16-le")
-    if b"\r" in data:
-        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n").removesuffix(b"\x1a")
     return (data if data.endswith(b"\n") else data + b"\n"), guessed
 
 
@@ -79,7 +78,8 @@ def _find_layout(data: bytes, request: Request) -> tuple[str, Header]:
         try:
             rows.extend(itertools.islice(_rows(head, separator), SEARCHED_ROWS))
         except csv.Error:
-            rows = rows or [["a very long line"]]  # An unclosed quote is reported with its line.
+            # A huge cell. Under the header it is an unclosed quote, reported later, or harmless.
+            rows = rows or [["..."]]
         if header := request.find_header(rows):
             width = span(header.names)
             alike = sum(span(row) <= width <= len(row) for row in rows[header.row :])
@@ -96,7 +96,7 @@ def _with_regular_quotes(data: bytes, separator: str) -> bytes:
         return data
     mark = f"\\x{ord(separator):02x}"
     regular = rf'^(?:(?:"(?:[^"]|"")*"|[^"{mark}\n]*)[{mark}\n])*$'
-    if pl.Series([data]).cast(pl.String).str.contains(regular).item():
+    if all(pl.Series([part]).cast(pl.String).str.contains(regular)[0] for part in blocks(data)):
         return data
     data = re.sub(rf'" +(?=[{mark}\n])'.encode(), b'"', data)
     out = io.BytesIO()
@@ -112,63 +112,39 @@ def _with_regular_quotes(data: bytes, separator: str) -> bytes:
     return out.getvalue()
 
 
-def _locate(data: bytes, row: int) -> tuple[int, bytes]:
-    """The line on which a row starts, and the row. A quoted cell may hold line ends."""
-    lines = pl.Series([data]).cast(pl.String).str.split("\n").explode()
-    ends = (lines.str.count_matches('"', literal=True).cum_sum() % 2 == 0).arg_true()
-    start = ends[row - 1] + 1 if row else 0
-    return start + 1, "\n".join(lines[start : ends[row] + 1]).encode()
-
-
-def _scan(data: bytes, separator: str, header: Header, width: int) -> pl.LazyFrame:
-    """The rows that hold something, with their `row` and whether each `fits` the header."""
-    names = [str(index) for index in range(width + 1)]
-    marked = data.replace(b"\n", f"{separator}{_END}\n".encode())
-    frame = pl.scan_csv(
-        f"{separator.join(names)}\n".encode() + marked,
-        separator=separator,
-        infer_schema=False,
-        truncate_ragged_lines=True,
-        row_index_name="row",
-    )
-    spare = names[span(header.names) :]
-
-    def ended(columns: list[str]) -> pl.Expr:
-        return pl.any_horizontal(pl.col(columns).eq_missing(_END))
-
-    def blank(columns: list[str]) -> pl.Expr:
-        return ~pl.any_horizontal(pl.col(columns).str.contains(r"[^\s\x00]").fill_null(False))
-
-    fits = ended([names[len(header.names)]]) | (ended(spare) & blank(spare))
-    empty = blank(names) & ended(names)
-    return frame.filter(pl.col("row") > header.row, ~empty).with_columns(fits=fits)
-
-
 def _split(data: bytes, separator: str, header: Header, positions: dict[str, int]) -> Cells:
-    width = len(header.names)
-    columns = [str(index) for index in sorted(set(positions.values()))]
-    while True:
-        scan = _scan(data, separator, header, width)
-        frame = scan.select("row", "fits", *columns).collect(engine="streaming")
-        if frame["fits"].all():
-            break
-        line, row = _locate(data, frame["row"][frame["fits"].arg_min() or 0])
-        cells = next(_rows(row, separator))
-        if len(cells) <= width or span(cells) > span(header.names):
-            count = f"{len(cells)} cell{'s' * (len(cells) > 1)}"
-            raise ValueError(f"line {line} has {count}, but the header has {span(header.names)}")
-        width = 2 * len(cells)  # Only trailing separators: make room for them.
+    lines, cells, spans = (values[header.row :] for values in row_shapes(data, separator))
+    width = span(header.names)
+    # A cell past the last name is a remark beside the table only if the header leaves room for it.
+    fits = (spans == 0) | (cells == cells[0]) | ((spans <= width) & (width <= cells))
+    if not fits.all():
+        row = fits.argmin()
+        count = f"{cells[row]} cell{'s' if cells[row] > 1 else ''}"
+        raise ValueError(f"line {lines[row]} has {count}, but the header has {width}")
 
-    text = pl.DataFrame({name: frame[str(index)] for name, index in positions.items()})
-    rows = frame["row"]
-    if b'"' in data and data.count(b"\n") - 1 != rows.max():  # A cell may hold a line end.
-        text = text.select(pl.all().str.replace_all(separator + _END, "", literal=True))
-    sample = scan.head(SAMPLE_ROWS).select(map(str, range(span(header.names))))
+    def read(columns: list[int], rows: np.ndarray) -> pl.DataFrame:
+        frame = pl.read_csv(
+            data,
+            separator=separator,
+            has_header=False,
+            skip_lines=int(lines[0]) - 1,
+            columns=columns,
+            n_rows=int(rows[-1]) + 1 if len(rows) <= SAMPLE_ROWS else None,
+            infer_schema=False,
+            truncate_ragged_lines=True,
+        )
+        return frame[rows] if rows[-1] > len(rows) else frame[1 : len(rows) + 1]
+
+    rows = np.flatnonzero(spans)[1:]
+    if not len(rows):
+        raise ValueError(NO_ROWS)
+    columns = sorted(set(positions.values()))
+    text = dict(zip(columns, read(columns, rows), strict=True))
     last = data[-_SEARCHED_BYTES:].rstrip(f'{separator}" \n'.encode()).rpartition(b"\n")[2]
     return Cells(
-        text,
-        sample.collect(engine="streaming"),
+        pl.DataFrame({name: text[index] for name, index in positions.items()}),
+        read(list(range(width)), rows[:SAMPLE_ROWS]),
         last.decode(errors="replace").replace('"', "").split(separator),
-        lambda row: f"line {_locate(data, rows[row])[0]}",
+        lambda row: f"line {lines[rows[row]]}",
         separator,
     )

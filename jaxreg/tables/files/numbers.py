@@ -2,65 +2,36 @@
 
 import polars as pl
 
-from jaxreg.tables.files.cells import SAMPLE_ROWS, Cells
-
-_MISSING = (
-    r"(?i)^(?:na|[-+]?nan|nat|n/a|n\.a\.?|<na>|null|none|missing|\\n|[.?]|[-–—]+"
-    r"|#(?:n/a|nv|div/0!|value!|num!|ref!|name\?|null!))$"
+from jaxreg.tables.files.cells import SAMPLE_ROWS, Cells, stray_advice
+from jaxreg.tables.files.spellings import (
+    SPACERS,
+    is_number,
+    marks_shown,
+    number_pattern,
+    without_missing,
 )
-_SPACERS = r" '’\u00a0\u2009\u202f"
+
 _EITHER = r"^[-+−]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 # Such as 5%, <0.1 and $3: meant as numbers, so they must not become the levels of a factor.
 _NEARLY = r"^[-+(<>≤≥~\p{Sc}\s]*[0-9][0-9.,\s]*[%)\p{Sc}]?$"
 
 
-def _pattern(mark: str) -> str:
-    thousands = ",.".replace(mark, "") + _SPACERS
-    whole = rf"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{thousands}][0-9]{{3}})+)"
-    digits = rf"(?:{whole}(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:e[-+−]?[0-9]+)?"
-    return rf"(?i)^[-+−]?(?:{digits}|inf|infinity)$"
-
-
-def without_missing(text: pl.Series) -> pl.Series:
-    return text.set(text.str.contains(_MISSING).fill_null(False), None)
-
-
-def _shown(text: pl.Series) -> dict[str, int]:
-    """For each decimal mark, how many cells are numbers with that mark only."""
-    point, comma = (text.str.contains(_pattern(mark)) for mark in ".,")
-    return {".": int((point & ~comma).sum()), ",": int((comma & ~point).sum())}
-
-
-def file_mark(cells: Cells) -> str | None:
-    """The decimal mark that all the numeric columns agree on."""
-    marks = set()
-    for column in cells.sample:
-        text = without_missing(column.str.strip_chars().replace("", None))
-        if text.str.contains(f"{_pattern('.')}|{_pattern(',')}").all():
-            shown = {mark for mark, count in _shown(text).items() if count}
-            if not shown and cells.separator == "," and text.str.contains(".", literal=True).any():
-                shown = {"."}
-            marks |= shown
-    return marks.pop() if len(marks) == 1 else "mixed" if marks else None
-
-
 def _column_mark(text: pl.Series, cells: Cells) -> str:
     """The column's own evidence comes first, then the other columns', then the separator's."""
     for part in (text.head(SAMPLE_ROWS), text):
-        if any((shown := _shown(part)).values()):
+        if any((shown := marks_shown(part)).values()):
             return max(shown, key=shown.__getitem__)
     either = text.str.contains(_EITHER)
     if not either.any():
         return "."
-    mark = file_mark(cells)
-    if mark is None:
-        # Semicolons separate the cells because the comma is the decimal mark.
-        usual = "," if cells.separator == ";" else "."
-        mark = usual if text.filter(either).str.contains(usual, literal=True).all() else None
-    if mark not in (".", ","):
+    if len(cells.marks) == 1:
+        return next(iter(cells.marks))
+    # Semicolons separate the cells because the comma is the decimal mark.
+    usual = "," if cells.separator == ";" else "."
+    if cells.marks or not text.filter(either).str.contains(usual, literal=True).all():
         problem = "may have a decimal mark or a thousands separator; use --decimal . or --decimal ,"
         cells.refuse(text, either, problem)
-    return mark
+    return usual
 
 
 def _cast(text: pl.Series) -> pl.Series:
@@ -92,17 +63,12 @@ def as_numbers(text: pl.Series, cells: Cells, decimal: str | None) -> pl.Series 
             return values.fill_nan(None) if values.dtype.is_float() else values
 
     text = without_missing(text)
-    if not _is_numeric(text, text.str.contains(f"{_pattern('.')}|{_pattern(',')}")):
+    if not _is_numeric(text, is_number(text)):
         return None
     typed_in = text if stored is None else text.set(stored.is_not_null(), None)
     mark = decimal or _column_mark(typed_in, cells)
-    if (wrong := ~typed_in.str.contains(_pattern(mark))).any():
-        advice = f"Correct it, or write C({_quoted(text.name)}) if the column is a factor"
-        cells.refuse(text, wrong, f"is not a number like 1{mark}5. {advice}")
-    spellings = dict.fromkeys(",. '’\u00a0\u2009\u202f", "") | {mark: ".", "−": "-"}
+    if (wrong := ~typed_in.str.contains(number_pattern(mark))).any():
+        cells.refuse(text, wrong, f"is not a number like 1{mark}5. {stray_advice(text.name)}")
+    spellings = dict.fromkeys(",." + SPACERS, "") | {mark: ".", "−": "-"}
     plain = typed_in.str.replace_many(spellings).fill_null(text)
     return _cast(plain) if plain.count() else plain.cast(pl.Float64)
-
-
-def _quoted(name: str) -> str:
-    return name if name.isidentifier() else f"`{name}`"

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
+from jaxreg.tables.files.cells import NO_ROWS
 from jaxreg.tables.files.columns import check_for_totals, label, passenger, variable
 from jaxreg.tables.files.dates import ORDERS
 from jaxreg.tables.files.delimited import read_delimited
@@ -124,5 +125,5 @@ def _read_parquet(data: bytes, request: Request) -> pl.DataFrame:
 
 def _not_empty(frame: pl.DataFrame) -> pl.DataFrame:
     if frame.is_empty():
-        raise ValueError("there are no rows under the header")
+        raise ValueError(NO_ROWS)
     return frame

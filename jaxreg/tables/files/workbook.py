@@ -1,28 +1,43 @@
 """The cells of one sheet of a workbook."""
 
 import io
+import math
+import re
 import zipfile
+import zlib
 from typing import Literal
 
 import fastexcel
 import polars as pl
+from xlsxwriter.utility import xl_cell_to_rowcol  # type: ignore[import-untyped]
 
 from jaxreg.tables.files.cells import SAMPLE_ROWS, Cells
 from jaxreg.tables.files.header import SEARCHED_ROWS, Header, Request
 from jaxreg.tables.names import find_column
 
 MAX_UNPACKED_BYTES = 1 << 30
+MAX_CELLS = 100_000_000
 
 
 def read_workbook(data: bytes, request: Request, sheet: str | None, decimal: str | None) -> Cells:
     try:
-        with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED_BYTES:
-                raise ValueError("the workbook unpacks to more than 1 GiB; save it as CSV")
+        _check_size(data)
         book = fastexcel.read_excel(data)
         return _cells(book, *_choose_sheet(book, request, sheet), request, decimal)
-    except (zipfile.BadZipFile, fastexcel.FastExcelError):
+    except (zipfile.BadZipFile, zlib.error, fastexcel.FastExcelError):
         raise ValueError("this is not an xlsx workbook, or it is damaged") from None
+
+
+def _check_size(data: bytes) -> None:
+    """A sheet is loaded as a full rectangle, so one far cell could exhaust the memory."""
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED_BYTES:
+            raise ValueError("the workbook unpacks to more than 1 GiB; save it as CSV")
+        for name in archive.namelist():
+            with archive.open(name) as part:
+                corner = re.search(rb'<dimension ref="\w+:([A-Z]+[0-9]+)"', part.read(4096))
+            if corner and math.prod(xl_cell_to_rowcol(cell := corner[1].decode())) > MAX_CELLS:
+                raise ValueError(f"a sheet reaches {cell}; delete its far cells, or save it as CSV")
 
 
 def _load(

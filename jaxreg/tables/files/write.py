@@ -104,13 +104,15 @@ def check_destination(path: str | os.PathLike[str]) -> None:
 def write_table(frame: pl.DataFrame, path: str | os.PathLike[str]) -> None:
     """Write CSV, JSON, Parquet or xlsx. A failure is a `ValueError`, and spares an old file."""
     check_destination(path)
-    target = Path(os.path.realpath(path))
+    target, extension = Path(os.path.realpath(path)), Path(path).suffix.lower()
     draft = target.with_name(f".jaxreg-{secrets.token_hex(6)}.tmp")
     try:
         with draft.open("xb") as file:
             if target.exists():
                 shutil.copymode(target, draft)
-            _WRITERS[Path(path).suffix.lower()](frame, file)
+            if extension != ".parquet":
+                frame = frame.with_columns(pl.selectors.binary().bin.encode("hex"))
+            _WRITERS[extension](frame, file)
         draft.replace(target)
     except (
         OSError,
