@@ -53,7 +53,7 @@ def main() -> None:
     results = []
     for name in options.workloads or WORKLOADS:
         members, rows, columns = options.shape or WORKLOADS[name].shape
-        members = 1 if name == "long" else members * options.scale
+        members = 1 if name in ("long", "formula") else members * options.scale
         workload = dataclasses.replace(WORKLOADS[name], shape=(members, rows, columns))
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
             try:

@@ -5,14 +5,13 @@ import statistics
 import threading
 import time
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
 import psutil
 
 from benchmarks import workloads
-from benchmarks.workloads import Peer, Workload
+from benchmarks.contest import Entrant, Workload
 
 # BLAS and numba threads spin for a while after a call, and would slow whichever runs next.
 _SETTLE_SECONDS = 0.12
@@ -61,11 +60,10 @@ def _first_call(call: Callable[[], Any]) -> tuple[float, int]:
     return seconds, max(samples) - samples[0]
 
 
-def _checked(peer: Peer, X: np.ndarray, y: np.ndarray, expected: tuple) -> tuple[Callable, int]:
+def _checked(peer: Entrant, expected: tuple) -> tuple[Callable, int]:
     """The peer's quickest variant and the members that it fits, once it agrees with jaxreg."""
-    some = slice(peer.members)
-    calls = [partial(fit, X if X.ndim == 2 else X[some], y[some]) for fit in peer.variants]
-    for theirs, ours in zip(calls[0](), expected, strict=False):
+    some, calls = slice(peer.members), list(peer.variants)
+    for theirs, ours in zip(peer.read(calls[0]()), expected, strict=False):
         # A peer has no answer to compare where jaxreg reports that none exists.
         known = np.isfinite(ours[some])
         message = f"{peer.name} disagrees with jaxreg"
@@ -74,18 +72,16 @@ def _checked(peer: Peer, X: np.ndarray, y: np.ndarray, expected: tuple) -> tuple
         )
     if len(calls) > 1:
         calls.sort(key=lambda call: min(_seconds(call) for _ in range(3)))
-    return calls[0], len(y[some])
+    return calls[0], peer.members
 
 
 def measure(workload: Workload, device: str, seconds: float) -> Measurement:
-    X, y = workloads.draw(workload)
-    ours = partial(workloads.ours(workload, device), X, y)
+    entrant, peers = workloads.contest(workload, device)
+    (ours,) = entrant.variants
     first_call, peak_bytes = _first_call(ours)
-    expected = ours()
-    entrants = {"jaxreg": (ours, len(y))}
-    entrants |= {
-        peer.name: _checked(peer, X, y, expected) for peer in workloads.peers(workload, device)
-    }
+    expected = entrant.read(ours())
+    entrants = {"jaxreg": (ours, entrant.members)}
+    entrants |= {peer.name: _checked(peer, expected) for peer in peers()}
     del expected
 
     # Taking turns spreads any drift in the machine's speed evenly.

@@ -1,37 +1,7 @@
-"""What is timed: the data, jaxreg's public call, and the peers."""
+"""What is timed, and the target for each."""
 
-import dataclasses
-from collections.abc import Callable
-from functools import partial
-
-import numpy as np
-
-import jaxreg
-from benchmarks import library_peers, numpy_peers
-from benchmarks.numpy_peers import Arrays, Fit
-
-CHUNK_SIZES = tuple(1 << power for power in range(19, 24))
-
-
-@dataclasses.dataclass(frozen=True)
-class Peer:
-    name: str
-    variants: tuple[Fit, ...]
-    """Settings to try; the quickest is the one that is timed."""
-    members: int | None = None
-    """A loop is timed on only this many."""
-    rtol: float = 1e-6
-
-
-@dataclasses.dataclass(frozen=True)
-class Workload:
-    title: str
-    model: str
-    shape: tuple[int, int, int]
-    """Members, rows and columns; for mixed models, members, groups and rows in each."""
-    target: float
-    """The ratio to the fastest peer that jaxreg aims for."""
-
+from benchmarks import array_workloads, frame_workloads
+from benchmarks.contest import Contest, Workload
 
 WORKLOADS = {
     "ols": Workload("OLS", "ols", (20_000, 100, 4), 2),
@@ -51,82 +21,16 @@ WORKLOADS = {
     "slope": Workload("REML, correlated slope", "slope", (10_000, 18, 10), 30),
     "intercept": Workload("REML, random intercept", "intercept", (10_000, 18, 10), 100),
     "long": Workload("OLS, one dataset", "long", (1, 5_000_000, 20), 1),
+    "grouped": Workload("Frame to tidy(), OLS", "grouped", (20_000, 100, 4), 10),
+    "shuffled": Workload("The same, shuffled, text keys", "shuffled", (20_000, 100, 4), 10),
+    "grouped_poisson": Workload(
+        "Frame to tidy(), Poisson", "grouped_poisson", (20_000, 100, 4), 15
+    ),
+    "diagnose": Workload("Frame to diagnose()", "diagnose", (10_000, 100, 4), 50),
+    "formula": Workload("One formula to tidy()", "formula", (1, 100, 4), 1),
 }
 
 
-def _groups(workload: Workload) -> np.ndarray:
-    return np.repeat(np.arange(workload.shape[1]), workload.shape[2])
-
-
-def draw(workload: Workload) -> tuple[np.ndarray, np.ndarray]:
-    rng, (members, n, p) = np.random.default_rng(0), workload.shape
-    if workload.model in ("slope", "intercept"):
-        X = np.column_stack([np.ones(n * p), np.tile(np.arange(p), n)])
-        effects = rng.normal(size=(members, n, 2)) * [25, 6 * (workload.model == "slope")] + [
-            250,
-            10,
-        ]
-        return X, (effects @ X[:p].T).reshape(members, -1) + rng.normal(0, 25, (members, n * p))
-    X = rng.normal(size=(n, p) if workload.model == "shared" else (members, n, p))
-    X[..., 0] = 1
-    eta = X @ np.full(p, 0.6 / p**0.5)
-    if workload.model == "poisson":
-        return X, rng.poisson(np.exp(eta)).astype(float)
-    if workload.model == "binomial":
-        return X, (rng.logistic(size=eta.shape) < eta).astype(float)
-    return X, rng.normal(eta, size=(members, n))
-
-
-def ours(workload: Workload, device: str) -> Fit:
-    def fit(X: np.ndarray, y: np.ndarray) -> Arrays:
-        model = workload.model
-        if model in ("slope", "intercept"):
-            mixed = jaxreg.lmm(
-                X, y, _groups(workload), Z=X if model == "slope" else None, device=device
-            )
-            return mixed.coef, mixed.se, mixed.df
-        if model in ("poisson", "binomial"):
-            general = jaxreg.glm(X, y, model, device=device)
-            return general.coef, general.se
-        linear = jaxreg.ols(X, y, device=device)
-        if model != "cooks":
-            return linear.coef, linear.se
-        rows = jaxreg.influence(
-            linear, X, y, measures=("leverage", "cooks_distance"), device=device
-        )
-        return linear.coef, linear.se, rows.cooks_distance
-
-    return fit
-
-
-def peers(workload: Workload, device: str) -> list[Peer]:
-    model = workload.model
-    if model == "long":
-        return [Peer("numpy.linalg.lstsq", (numpy_peers.lstsq,))]
-    if model in ("slope", "intercept"):
-        loop = partial(library_peers.mixedlm_rs, groups=_groups(workload), slope=model == "slope")
-        return [Peer("mixedlm-rs loop", (loop,), members=200, rtol=1e-3)]
-    options = {"family": model} if model in ("poisson", "binomial") else {"cooks": model == "cooks"}
-    whole: Callable[..., Arrays] = partial(
-        numpy_peers.irls if "family" in options else numpy_peers.ols, **options
-    )
-    found = [
-        Peer(
-            "tuned NumPy",
-            tuple(partial(numpy_peers.in_chunks, whole, size) for size in CHUNK_SIZES),
-        ),
-        Peer("plain NumPy", (whole,)),
-        Peer(
-            "statsmodels loop",
-            (partial(library_peers.statsmodels, **options),),
-            members=50,
-            rtol=1e-4,
-        ),
-    ]
-    if model in ("ols", "shared"):
-        found.append(Peer("plain jit(vmap)", (partial(library_peers.plain_jax, device=device),)))
-    if model == "ols":
-        from benchmarks import numba_peers
-
-        found.append(Peer("numba", (numba_peers.ols,)))
-    return found
+def contest(workload: Workload, device: str) -> Contest:
+    source = frame_workloads if workload.model in frame_workloads.MODELS else array_workloads
+    return source.contest(workload, device)

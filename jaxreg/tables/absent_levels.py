@@ -4,6 +4,7 @@ import dataclasses
 import functools
 
 import numpy as np
+from formulaic.transforms.contrasts import TreatmentContrasts
 
 from jaxreg.batch.ragged import Segments, Take
 from jaxreg.tables.design import Block, Design
@@ -50,26 +51,41 @@ def mislabelled(design: Design, segments: Segments) -> np.ndarray:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Balanced(Categorical):
-    """Coded to sum to zero over the levels that each row's own group has."""
+class _Recoded(Categorical):
+    """Treatment dummies, changed for the levels that each row's own group has."""
 
     segments: Segments
+    balanced: bool
 
     @functools.cached_property
-    def _shares(self) -> np.ndarray:
-        present = self.presence(self.segments)
-        return present / np.maximum(present.sum(axis=1, keepdims=True), 1)
+    def _present(self) -> np.ndarray:
+        return self.presence(self.segments)
 
     def columns(self, take: Take, reduced: bool) -> np.ndarray:
         dummies = super().columns(take, reduced)
-        return dummies - self._shares[take(self.segments.owner), 1:] if reduced else dummies
+        if not reduced:
+            return dummies
+        present = self._present[take(self.segments.owner)]
+        if self.balanced:
+            return dummies - present[..., 1:] / np.maximum(present.sum(axis=-1, keepdims=True), 1)
+        return dummies * (present.argmax(axis=-1, keepdims=True) != np.arange(1, len(self.labels)))
 
 
 def balanced(design: Design, segments: Segments) -> Design:
-    """The design that gives type III tests, whichever contrasts the formula chose."""
+    """With factors that sum to zero over each group's levels, as type III tests need."""
     recoded = {
-        key: Balanced(factor.levels, segments=segments)
+        key: _Recoded(factor.levels, segments=segments, balanced=True)
         for key, factor in design.categoricals.items()
         if factor.spans_intercept and factor.width(True) == len(factor.labels) - 1
+    }
+    return design.on({**design.factors, **recoded})
+
+
+def rebased(design: Design, segments: Segments) -> Design:
+    """As each group would code it alone, with its own first level as the reference."""
+    recoded = {
+        key: _Recoded(factor.levels, segments=segments, balanced=False)
+        for key, factor in design.categoricals.items()
+        if factor.spans_intercept and factor.contrasts == TreatmentContrasts()
     }
     return design.on({**design.factors, **recoded})

@@ -42,7 +42,9 @@ def _deviance_tests(model: Model, terms: Sequence[Term], kind: int) -> list[Join
         if part.width == 0 or (part.terms == ((),) and fit.theta is None):
             null = fit.null_deviance if fit.theta is None else np.full(len(fit), np.nan)
             # A constant column stands in for the intercept, so then the null model is not empty.
-            return np.where(fit.has_intercept == bool(part.width), null, np.nan), part.width + 0 * fit.rank
+            return np.where(
+                fit.has_intercept == bool(part.width), null, np.nan
+            ), part.width + 0 * fit.rank
         found = fit if part.width == design.width else model.with_design(part).fit
         # Deviances at different values of theta cannot be compared, but likelihoods can.
         measure = found.deviance if fit.theta is None else -2 * found.loglik
@@ -76,7 +78,9 @@ def _blank_over_empty_cells(model: Model, terms: Sequence[Term], tests: list[Joi
         for k, term in enumerate(terms):
             if set(term) < set(higher) and len(higher) > 1:
                 blanked = ("statistic", "p_value", "squares")
-                changes = {name: np.where(short, np.nan, getattr(tests[k], name)) for name in blanked}
+                changes = {
+                    name: np.where(short, np.nan, getattr(tests[k], name)) for name in blanked
+                }
                 tests[k] = tests[k]._replace(**changes)
 
 

@@ -60,7 +60,9 @@ def _test(small: Model, large: Model, largest: Model) -> tuple[str, JointTest | 
     if large.kind != "lmm" and not (family and family.estimates_theta):
         drop = np.maximum(small.fit.deviance - large.fit.deviance, 0)
         # As in R, the dispersion is that of the largest model.
-        scale = largest if largest.kind == large.kind and largest.estimator.family == family else large
+        scale = (
+            largest if largest.kind == large.kind and largest.estimator.family == family else large
+        )
         dispersion = np.where(scale.fit.ok, scale.fit.dispersion, np.nan)
         known = family is not None and family.dispersion is not None
         df_denominator = np.full(len(df), np.inf) if known else scale.fit.df_resid.astype(float)

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -75,6 +75,27 @@ class ModelData:
 
     def buckets(self, among: np.ndarray | None = None) -> list[Bucket]:
         return self.segments.buckets(self.fixed.width, among)
+
+    def sample(self, chosen: np.ndarray) -> Self:
+        """The rows of the `chosen` groups."""
+        kept, segments = (
+            np.repeat(chosen, self.segments.sizes),
+            Segments(self.segments.sizes[chosen]),
+        )
+        values = {key: factor.take(kept) for key, factor in self.values.items()}
+        return dataclasses.replace(
+            self,
+            grouping=dataclasses.replace(self.grouping, key_rows=self.grouping.key_rows[chosen]),
+            rows=Arrangement(segments, self.rows.positions(kept)),
+            lost_rows=self.lost_rows[chosen],
+            values=values,
+            fixed=self.fixed.on(values),
+            y=self.y[kept],
+            weights=None if self.weights is None else self.weights[kept],
+            offset=total_offset(self.roles, values),
+            random=self.random and self.random.on(values),
+            units=self.units and _units(self.units.factors, values, segments),
+        )
 
     @functools.cached_property
     def y_less_offset(self) -> np.ndarray:
@@ -157,7 +178,9 @@ def _screen(
     return ~missing & counts, segments.count(missing & counts) > 0
 
 
-def _units(factors: tuple[Expression, ...], values: Mapping[Expression, Any], of: Segments) -> Units:
+def _units(
+    factors: tuple[Expression, ...], values: Mapping[Expression, Any], of: Segments
+) -> Units:
     levels = [values[key].levels for key in factors]
     codes = crossed([Levels(of.owner, range(len(of))), *levels])
     rows = np.empty(codes.max(initial=-1) + 1, int)
@@ -195,7 +218,11 @@ def prepare(
 
     rows, (y, weights) = everything, _outcomes(formula, roles, values)
     if kept is not None:
-        rows, y, weights = everything.only(kept), y[kept], None if weights is None else weights[kept]
+        rows, y, weights = (
+            everything.only(kept),
+            y[kept],
+            None if weights is None else weights[kept],
+        )
         values = {key: factor.take(kept) for key, factor in values.items()}
     values = {key: f.used() if isinstance(f, Categorical) else f for key, f in values.items()}
     fixed = Design.of(formula.terms, values)

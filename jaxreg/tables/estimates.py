@@ -17,7 +17,15 @@ from jaxreg.tables.frames import Text
 from jaxreg.tables.model import Model
 
 _GLANCE = {
-    "ols": ("sigma", "r_squared", "adj_r_squared", "f_statistic", "p_value", "deviance", "null_deviance"),
+    "ols": (
+        "sigma",
+        "r_squared",
+        "adj_r_squared",
+        "f_statistic",
+        "p_value",
+        "deviance",
+        "null_deviance",
+    ),
     "glm": ("deviance", "null_deviance", "dispersion", "theta"),
     "lmm": ("sigma", "deviance", "icc", "n_groups"),
 }
@@ -48,7 +56,9 @@ def coefficients(model: Model, level: float = 0.95, exponentiate: bool = False) 
         columns = {name: np.where(unknown, np.nan, values) for name, values in columns.items()}
     if exponentiate:
         with np.errstate(over="ignore"):
-            columns |= {name: np.exp(columns[name]) for name in ("estimate", "conf_low", "conf_high")}
+            columns |= {
+                name: np.exp(columns[name]) for name in ("estimate", "conf_low", "conf_high")
+            }
     return {"term": model.data.fixed.names, **columns}
 
 
@@ -108,7 +118,9 @@ def random_effects(model: Model, level: float) -> Any:
     numeric = labels.dtype.kind in "biuf"
     columns = {
         "group": Text(np.zeros_like(unit), [group]),
-        "level": np.array(labels.tolist())[unit] if numeric else Text(unit, list(labels.astype(str))),
+        "level": np.array(labels.tolist())[unit]
+        if numeric
+        else Text(unit, list(labels.astype(str))),
         "term": Text(term, names),
         "estimate": estimate,
         "std_error": sd,

@@ -69,6 +69,8 @@ def test(model: Model, hypothesis: str | Sequence[str]) -> dict[str, Any]:
     if len(contrasts) == 1 and not whole.any():
         columns["estimate"] = np.nan_to_num(fit.coef) @ contrasts[0] - values[0]
         columns["std_error"] = fit.predict_se(contrasts)[:, 0]
-    columns |= {name: getattr(found, name) for name in ("statistic", "df", "df_denominator", "p_value")}
+    columns |= {
+        name: getattr(found, name) for name in ("statistic", "df", "df_denominator", "p_value")
+    }
     blanked = {name: np.where(unknown, np.nan, found)[:, None] for name, found in columns.items()}
     return {"hypothesis": [text], **blanked}

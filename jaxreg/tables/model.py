@@ -55,7 +55,9 @@ class Estimator:
             clusters: Any = data.values[data.roles.cluster]
             options["cluster"] = bucket.column(clusters.levels.codes, padding=np.nan)
         if data.units is None or data.random is None:
-            return ols(X, **options) if self.family is None else glm(X, family=self.family, **options)
+            return (
+                ols(X, **options) if self.family is None else glm(X, family=self.family, **options)
+            )
         most = max(1, int(data.units.segments.sizes[bucket.members].max()))
         rounded = max(32, 1 << (most - 1).bit_length())
         slots = rounded if (rounded - most) * len(bucket.members) <= _SPARE_SLOTS else most
@@ -105,7 +107,9 @@ class Model:
             effects = Effects(*np.empty((2, data.units.segments.rows, data.random.width)))
         with checks.unwarned(), _progress(progress, data.segments.rows) as reporting:
             for bucket in buckets:
-                fit = estimator.fit_bucket(data, bucket, reporting(data.fixed.padded(bucket), bucket))
+                fit = estimator.fit_bucket(
+                    data, bucket, reporting(data.fixed.padded(bucket), bucket)
+                )
                 if effects is not None and data.units is not None:
                     for name, values in effects._asdict().items():
                         bucket.scatter(getattr(fit, name), values, data.units.segments)
@@ -122,16 +126,27 @@ class Model:
         """Refitted to the same rows."""
         return Model.of(dataclasses.replace(self.data, fixed=design), self.estimator)
 
+    def sample(self, groups: np.ndarray) -> "Model":
+        """Only some groups, given in rising order. It cannot predict."""
+        chosen, effects = np.isin(np.arange(len(self.fit)), groups), self.effects
+        if effects is not None and self.data.units is not None:
+            effects = Effects(
+                *(values[chosen[self.data.units.segments.owner]] for values in effects)
+            )
+        return Model(self.data.sample(chosen), self.estimator, self.fit[groups], effects)
+
     @property
     def grouping(self) -> Grouping:
         return self.data.grouping
 
     @property
     def kind(self) -> str:
-        """"ols", "glm" or "lmm"."""
+        """ "ols", "glm" or "lmm"."""
         return "lmm" if self.effects is not None else "glm" if self.estimator.family else "ols"
 
     def require(self, method: str, *kinds: str) -> None:
         if self.kind not in kinds:
             names = {"ols": "least squares", "glm": "GLMs", "lmm": "mixed models"}
-            raise TypeError(f"{method} applies only to {' and '.join(map(names.__getitem__, kinds))}")
+            raise TypeError(
+                f"{method} applies only to {' and '.join(map(names.__getitem__, kinds))}"
+            )

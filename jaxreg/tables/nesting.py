@@ -58,7 +58,9 @@ def _blend(design: Design, rows: int) -> np.ndarray:
     """A mix of the columns in equal parts, which lies in a space only if all of them do."""
     blocks = row_blocks(rows, design.width)
     squares = sum(((np.nan_to_num(design.rows(b), posinf=0, neginf=0)) ** 2).sum(0) for b in blocks)
-    shares = np.random.default_rng(0).uniform(1, 2, design.width) / np.sqrt(np.where(squares > 0, squares, 1))
+    shares = np.random.default_rng(0).uniform(1, 2, design.width) / np.sqrt(
+        np.where(squares > 0, squares, 1)
+    )
     return np.concatenate([np.zeros(0), *(design.rows(block) @ shares for block in blocks)])
 
 
@@ -74,7 +76,13 @@ def _same_columns(small: Design, large: Design, order: np.ndarray | slice) -> bo
 
 
 @np.errstate(all="ignore")
-def _spanned(small: Design, large: Design, of: Model, order: np.ndarray | slice, shift: np.ndarray | None = None) -> np.ndarray:
+def _spanned(
+    small: Design,
+    large: Design,
+    of: Model,
+    order: np.ndarray | slice,
+    shift: np.ndarray | None = None,
+) -> np.ndarray:
     """For each group of `of`, whether the `large` columns span the `small` ones and a `shift`."""
     if shift is None and _same_columns(small, large, order):
         return np.ones(len(of.fit), bool)
@@ -84,7 +92,14 @@ def _spanned(small: Design, large: Design, of: Model, order: np.ndarray | slice,
     for y in probes:
         roles = of.data.roles._replace(cluster=None)
         data = dataclasses.replace(
-            of.data, roles=roles, fixed=large, y=y, weights=None, offset=None, random=None, units=None
+            of.data,
+            roles=roles,
+            fixed=large,
+            y=y,
+            weights=None,
+            offset=None,
+            random=None,
+            units=None,
         )
         fit = Model.of(data, Estimator(None, {}, of.estimator.engine)).fit
         size = np.bincount(data.segments.owner, y**2, len(fit))
@@ -95,13 +110,18 @@ def _spanned(small: Design, large: Design, of: Model, order: np.ndarray | slice,
 def fixed_within(small: Model, large: Model) -> np.ndarray:
     """For each group, whether `large` can give every mean that `small` can."""
     families = small.estimator.family, large.estimator.family
-    same = families[0] == families[1] or families == (FAMILIES["poisson"], FAMILIES["negative_binomial"])
+    same = families[0] == families[1] or families == (
+        FAMILIES["poisson"],
+        FAMILIES["negative_binomial"],
+    )
     if not same or getattr(small.fit, "link", None) != getattr(large.fit, "link", None):
         return np.zeros(len(large.fit), bool)
     order, zeros = _row_order(small, large), np.zeros(len(large.data.y))
     offsets = [zeros if m.data.offset is None else m.data.offset for m in (small, large)]
     shift = offsets[0][order] - offsets[1]
-    return _spanned(small.data.fixed, large.data.fixed, large, order, shift if shift.any() else None)
+    return _spanned(
+        small.data.fixed, large.data.fixed, large, order, shift if shift.any() else None
+    )
 
 
 def random_within(small: Model, large: Model) -> np.ndarray:
@@ -119,4 +139,6 @@ def random_within(small: Model, large: Model) -> np.ndarray:
     if large.fit.correlated:
         return same_units & _spanned(ours.random, theirs.random, large, order)
     independent = not small.fit.correlated or ours.random.width == 1
-    return np.full(groups, same_units and independent and _same_columns(ours.random, theirs.random, order))
+    return np.full(
+        groups, same_units and independent and _same_columns(ours.random, theirs.random, order)
+    )

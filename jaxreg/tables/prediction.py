@@ -83,7 +83,9 @@ def _known_units(model: Model, new: Frame, rows: Arrangement) -> np.ndarray | No
     unlabelled = missing_rows(factors)
     strange = (found < 0) & model.fit.ok[rows.segments.owner]
     if (strange := strange if unlabelled is None else strange & ~unlabelled).any():
-        names = describe_rows(new, [find_column(n, new.names) for n in needed], rows.positions(strange)[:100])
+        names = describe_rows(
+            new, [find_column(n, new.names) for n in needed], rows.positions(strange)[:100]
+        )
         raise ValueError(
             f"{label(formula.random.factors)} has the level {listed(list(dict.fromkeys(names)))}, "
             "which the fit never saw. population=True predicts for a new one"
@@ -189,10 +191,14 @@ def predict_columns(
     eta, columns = found["fitted"], {}
     if request.interval:
         if observation:
-            weights = data.roles.weights and numbers(data.roles.weights, values[data.roles.weights], "weights")
+            weights = data.roles.weights and numbers(
+                data.roles.weights, values[data.roles.weights], "weights"
+            )
             noise = noise + fit.dispersion[segments.owner] / (1 if weights is None else weights)
         se = found["std_error"] + 0 * eta
-        margin = t_critical(request.level, found["df"]) * np.sqrt(se**2 + (noise if observation else 0))
+        margin = t_critical(request.level, found["df"]) * np.sqrt(
+            se**2 + (noise if observation else 0)
+        )
         columns = {"std_error": se, "conf_low": eta - margin, "conf_high": eta + margin}
     if model.kind == "glm" and request.scale != "link":
         if request.interval:

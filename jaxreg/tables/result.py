@@ -5,10 +5,20 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-
 from jaxreg.arrays import checks
-from jaxreg.tables import anova, estimates, hypotheses, per_row, prediction
+from jaxreg.tables import (
+    anova,
+    collinearity,
+    diagnose,
+    estimates,
+    hypotheses,
+    per_row,
+    prediction,
+    residuals,
+)
 from jaxreg.tables.model import Model
+from jaxreg.tables.report import Report
+from jaxreg.tables.summary import summary
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -49,13 +59,17 @@ class TableFit:
         fit = estimates.array_fit(self.model)
         return fit if self.by else fit[0]
 
-    def tidy(self, level: float = 0.95, *, exponentiate: bool = False, adjust: str | None = None) -> Any:
+    def tidy(
+        self, level: float = 0.95, *, exponentiate: bool = False, adjust: str | None = None
+    ) -> Any:
         """A row for each coefficient.
 
         `exponentiate` turns the estimates and intervals into rate or odds ratios; `std_error`
         stays on the link's scale.
         """
-        columns = estimates.coefficients(self.model, level, checks.switch("exponentiate", exponentiate))
+        columns = estimates.coefficients(
+            self.model, level, checks.switch("exponentiate", exponentiate)
+        )
         return self.model.grouping.table(columns, adjust)
 
     def glance(self) -> Any:
@@ -90,7 +104,9 @@ class TableFit:
                 `new` lacks the grouping factor.
         """
         checks.choice("scale", scale, ("response", "link"))
-        request = prediction.Request(interval, level, scale, checks.switch("population", population))
+        request = prediction.Request(
+            interval, level, scale, checks.switch("population", population)
+        )
         return prediction.predict(self.model, new, request)
 
     def varcomp(self) -> Any:
@@ -108,7 +124,9 @@ class TableFit:
         self.model.require("sum_of_squares()", "ols")
         return self.model.grouping.table(anova.sums_of_squares(self.model))
 
-    def anova(self, type: int | str = 2, *, test: str | None = None, adjust: str | None = None) -> Any:
+    def anova(
+        self, type: int | str = 2, *, test: str | None = None, adjust: str | None = None
+    ) -> Any:
         """A test for each term, under the fit's own covariance.
 
         Args:
@@ -124,3 +142,87 @@ class TableFit:
         A term on its own is set to 0, all its columns, so `["a", "origin"]` is a partial F test.
         """
         return self.model.grouping.table(hypotheses.test(self.model, hypothesis), adjust)
+
+    def diagnose(
+        self,
+        *,
+        serial: bool | None = None,
+        lags: int = 1,
+        powers: int | Sequence[int] = (2, 3),
+        adjust: str | None = None,
+    ) -> Any:
+        """A row for each test of an assumption that applies to the model.
+
+        Args:
+            serial: whether to run the tests that take the rows in order. By default they run only
+                if the fit had `order=`; True takes the frame's own order as time.
+            lags: for Breusch-Godfrey.
+            powers: of the fitted values, for RESET.
+        """
+        serial = None if serial is None else checks.switch("serial", serial)
+        tests = diagnose.assumption_tests(self.model, serial, lags=lags, powers=powers)
+        return self.model.grouping.table(diagnose.table(tests), adjust)
+
+    def binned_residuals(self, bins: int = 5) -> Any:
+        """The mean and SD of the residuals in equal bins of rising fitted value.
+
+        They are Pearson residuals where the fit has weights or a family.
+        """
+        return self.model.grouping.table(residuals.binned(self.model, bins))
+
+    def influential(self, count: int = 5, *, label: str | None = None) -> Any:
+        """Each model's `count` rows of largest Cook's distance, and the cut-offs that they pass.
+
+        They are named by the column `label`, or else by pandas' index or their position, as `row`.
+        """
+        return residuals.influential(self.model, count, label)
+
+    def vif(self) -> Any:
+        """Variance inflation for each term; for one of several columns, Fox and Monette's GVIF.
+
+        `se_inflation`, the factor by which errors grow, compares terms of different `df`.
+        """
+        return self.model.grouping.table(collinearity.vif(self.model))
+
+    def condition_numbers(self) -> Any:
+        """Of the design as it is, without its intercept, and standardised."""
+        return self.model.grouping.table(collinearity.condition_numbers(self.model))
+
+    def correlations(self) -> Any:
+        """The correlation of each pair of the design's columns."""
+        return self.model.grouping.table(collinearity.correlations(self.model))
+
+    def summary(
+        self, level: float = 0.95, *, exponentiate: bool = False, check: bool = True
+    ) -> Report:
+        """The fit as text, which a notebook shows as tables. Many groups are summarised together.
+
+        With `check`, it ends with the assumptions that look broken, and what to do about them.
+        """
+        switches = checks.switch("exponentiate", exponentiate), checks.switch("check", check)
+        return summary(self.model, level, *switches)
+
+    def plot(
+        self,
+        kind: str = "diagnostics",
+        *,
+        x: str | None = None,
+        term: str | None = None,
+        groups: Any = None,
+        label: str | None = None,
+        ax: Any = None,
+    ) -> Any:
+        """Draw with matplotlib, and return the figure.
+
+        Args:
+            kind: "diagnostics" draws "residuals", "qq", "scale_location" and "leverage" together.
+                The others are "fitted", "coefficients" and "shrinkage".
+            x: the column along the bottom, for "residuals" and "fitted".
+            term: the one coefficient to show across groups.
+            groups: the keys of the groups to show.
+            label: the column that names extreme rows.
+            ax: the axes to draw one panel in.
+        """
+        from jaxreg.tables.plots import plot
+
+        return plot(self.model, kind, x=x, term=term, groups=groups, label=label, ax=ax)

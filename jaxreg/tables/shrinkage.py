@@ -62,6 +62,8 @@ class Shrinkage:
         """For rows of known units: z'b, and the variance of the whole prediction over σ²."""
         assert self.model.effects is not None
         left = X - np.einsum("nq,nqp->np", Z, self.B[unit])
-        whitened = np.einsum("nij,nj->ni", self.model.fit.whitener[self.units.segments.owner[unit]], left)
+        whitened = np.einsum(
+            "nij,nj->ni", self.model.fit.whitener[self.units.segments.owner[unit]], left
+        )
         variance = np.einsum("nq,nqr,nr->n", Z, self.S[unit], Z) + (whitened**2).sum(axis=1)
         return (Z * self.model.effects.blups[unit]).sum(axis=1), variance

@@ -123,7 +123,9 @@ def cr(
     extrapolation: str = "extend",
 ) -> Numeric:
     """Natural or cyclic cubic splines, whose coefficients are their values at the knots."""
-    centred = constraints is not None and bool(checks.choice("constraints", constraints, ["center"]))
+    centred = constraints is not None and bool(
+        checks.choice("constraints", constraints, ["center"])
+    )
     if df is None and knots is None:
         raise ValueError("it needs df or knots")
     given, bounds = as_numbers(x), (lower_bound, upper_bound)

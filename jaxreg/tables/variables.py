@@ -21,7 +21,10 @@ from jaxreg.tables.levels import listed
 from jaxreg.tables.names import find_column, spelt_alike
 
 _LEARNING: dict[str, Any] = {
-    **{name: getattr(transforms, name) for name in ("center", "scale", "standardize", "poly", "lag")},
+    **{
+        name: getattr(transforms, name)
+        for name in ("center", "scale", "standardize", "poly", "lag")
+    },
     **{name: getattr(splines, name) for name in ("bs", "cr", "cc")},
     "cs": splines.cr,
     SUMMARY: transforms.summary,

@@ -23,12 +23,16 @@ class JointTest(NamedTuple):
     """The rise in the sum of squares or deviance under the hypothesis."""
 
 
-def joint_test(chi2: np.ndarray, df: np.ndarray, df_denominator: np.ndarray, squares: Any) -> JointTest:
+def joint_test(
+    chi2: np.ndarray, df: np.ndarray, df_denominator: np.ndarray, squares: Any
+) -> JointTest:
     known = np.isinf(df_denominator)
     tested = np.where(df > 0, df, np.nan)
     statistic = np.where(df > 0, chi2, np.nan) / np.where(known, 1, tested)
     p_value = np.where(
-        known, chi2_tail(statistic, tested), f_tail(statistic, tested, np.where(known, 1, df_denominator))
+        known,
+        chi2_tail(statistic, tested),
+        f_tail(statistic, tested, np.where(known, 1, df_denominator)),
     )
     return JointTest(statistic, df, df_denominator, p_value, squares)
 
