@@ -18,7 +18,7 @@ TOOLS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
 
 # For each task, the extra that it needs and its commands. Options go to the last command.
 TASKS = {
-    "demo": ("", [["python", "examples/tour.py"]]),
+    "demo": ("", [["jaxreg", "demo"]]),
     "test": (
         "[test]",
         [["pytest", "-q", "-n", "auto", "--maxprocesses", "8", "--dist", "loadfile"]],

@@ -190,7 +190,9 @@ def test_types(column):
     assert column("1.2.10", "1.3.11", "beta", labels=["x"]) == ["1.2.10", "1.3.11", "beta"]
     assert column("7", "", "-8", labels=["x"]) == [7, None, -8]
     assert column("7", "07", "7.0", labels=["x"]) == ["7", "07", "7.0"]
-    assert column("0,5", "2", labels=["x"], separator=";") == ["0.5", "2"]
+    assert column("0,5", "2", labels=["x"], separator=";") == [0.5, 2]
+    assert column("1.1", "1.10", labels=["x"]) == ["1.1", "1.10"]
+    assert column("7", "7.0", labels=["x"]) == ["7", "7.0"]
     assert column("01/02/2024", labels=["x"]) == ["01/02/2024"]
 
 

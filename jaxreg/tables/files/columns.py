@@ -11,6 +11,7 @@ from jaxreg.tables.files.dates import as_dates, looks_like_dates
 from jaxreg.tables.files.numbers import as_numbers
 from jaxreg.tables.files.spellings import stripped, without_missing
 
+_SHORTEST = r"^-?(?:0|[1-9][0-9]*)(?:\.0|\.[0-9]*[1-9])?$"
 _TOTAL = re.compile(r"(?i)\s*((grand )?totals?|sum|summe|gesamt|합계|총계):?\s*")
 
 
@@ -48,7 +49,12 @@ def label(text: pl.Series, cells: Cells, decimal: str | None, dates: str | None)
     commas = text.str.contains(",", literal=True).any()
     numbers = commas and text.str.contains("^-?[0-9]+(?:,[0-9]+)?$").all()
     if numbers and cells.separator != "," and set(decimal or cells.marks) == {","}:
-        return text.str.replace(",", ".", literal=True)
+        text = text.str.replace(",", ".", literal=True)
+    # Doses such as 2.5 and 10 must sort as numbers, since the first is the reference level.
+    if text.str.contains(".", literal=True).any() and text.str.contains(_SHORTEST).all():
+        doses = text.cast(pl.Float64)
+        if doses.n_unique() == text.n_unique() and text.str.len_bytes().le(15).all():
+            return doses
     return _exactly(text, pl.Int64)
 
 

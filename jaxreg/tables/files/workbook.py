@@ -9,7 +9,7 @@ from typing import Literal
 
 import fastexcel
 import polars as pl
-from xlsxwriter.utility import xl_cell_to_rowcol  # type: ignore[import-untyped]
+from xlsxwriter.utility import xl_cell_to_rowcol
 
 from jaxreg.tables.files.cells import SAMPLE_ROWS, Cells
 from jaxreg.tables.files.header import SEARCHED_ROWS, Header, Request

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import IO, Any
 
 import polars as pl
-import xlsxwriter  # type: ignore[import-untyped]
+import xlsxwriter
 from tqdm import tqdm
 
 XLSX_SHAPE = 1_048_575, 16_384
