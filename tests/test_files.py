@@ -292,6 +292,10 @@ def test_labels_do_not_become_formulas(tmp_path):
     write_table(frame, tmp_path / "out.csv")
     lines = (tmp_path / "out.csv").read_text().split()
     assert lines == ["'=a,x", "'=1+1,-1.5", "'@b,", "'-c,0.0", "-1,0.0", "d,0.0"]
+    write_table(frame.cast({"=a": pl.Enum(frame["=a"])}), tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_text().split() == lines
+    write_table(frame.select("x"), tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_text().startswith("x\n-1.5\n")
     write_table(frame, tmp_path / "out.xlsx")
     assert read_table(tmp_path / "out.xlsx")["=a"].equals(frame["=a"])
     with zipfile.ZipFile(tmp_path / "out.xlsx") as archive:

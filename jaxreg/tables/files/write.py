@@ -25,7 +25,8 @@ def _as_text(text: pl.Expr) -> pl.Expr:
 
 
 def _write_csv(frame: pl.DataFrame, file: IO[bytes]) -> None:
-    words = pl.selectors.string(include_categorical=True) | pl.selectors.enum()
+    kinds = pl.String, pl.Categorical, pl.Enum
+    words = pl.nth([index for index, dtype in enumerate(frame.dtypes) if dtype in kinds])
     frame = frame.with_columns(
         _as_text(words.cast(pl.String)),
         pl.selectors.float().fill_nan(None),
