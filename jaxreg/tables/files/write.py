@@ -26,9 +26,9 @@ def _as_text(text: pl.Expr) -> pl.Expr:
 
 def _write_csv(frame: pl.DataFrame, file: IO[bytes]) -> None:
     kinds = pl.String, pl.Categorical, pl.Enum
-    words = pl.nth([index for index, dtype in enumerate(frame.dtypes) if dtype in kinds])
+    words = [pl.nth(index) for index, dtype in enumerate(frame.dtypes) if dtype in kinds]
     frame = frame.with_columns(
-        _as_text(words.cast(pl.String)),
+        *(_as_text(column.cast(pl.String)) for column in words),
         pl.selectors.float().fill_nan(None),
         pl.selectors.duration().dt.to_string(),
     )
