@@ -1,4 +1,4 @@
-"""Five lessons in regression on simulated battery data. Each set of replicates is one call."""
+"""Seven lessons in regression on simulated battery data. Each set of replicates is one call."""
 
 import numpy as np
 
@@ -37,11 +37,25 @@ low, high = np.exp(fit.conf_int()[1])
 print(f"  slope {fit.coef[1]:.3f} ± {fit.se[1]:.3f}")
 print(f"  rate ratio for 10 °C {np.exp(fit.coef[1]):.2f} ({low:.2f} to {high:.2f})")
 
-# The published series has two lessons on residuals here, which take these draws.
-rng.normal(size=101 + 100)
+print("A line through a curved fade, with noise that grows")
+cycles = np.arange(0, 501, 5)
+curve = 2.5 - 0.0005 * cycles - 1.5e-6 * cycles**2
+record = {"cycle": cycles, "capacity": curve + rng.normal(size=101) * (0.005 + 0.00006 * cycles)}
+bins = jaxreg.fit("capacity ~ cycle", record).binned_residuals(5)
+for column in ("mean", "sd"):
+    print(f"  residual {column} by fitted value:", *(f"{value:.4f}" for value in bins[column]))
+
+print("Errors that remember the last cycle")
+errors = np.zeros(101)
+for t, shock in enumerate(rng.normal(0, 0.01, 100), 1):
+    errors[t] = 0.7 * errors[t - 1] + shock
+record = {"cycle": cycles, "capacity": 2.5 - 0.001 * cycles + errors}
+tests = jaxreg.fit("capacity ~ cycle", record, order="cycle").diagnose()
+found = dict(zip(tests["test"], tests["statistic"], strict=True))
+print(f"  lag-1 correlation {found['autocorrelation']:.2f}", end="; ")
+print(f"Durbin-Watson {found['durbin_watson']:.2f}")
 
 print("One bad reading at the end of a record")
-cycles = np.arange(0, 501, 5)
 capacity = 2.5 - 0.001 * cycles + rng.normal(0, 0.01, 101)
 capacity[-1] -= 0.15
 fit = jaxreg.ols(line(cycles), capacity)

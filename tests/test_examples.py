@@ -33,6 +33,9 @@ def test_battery_lessons(example):
         "coverage of 95% intervals 0.955",
         "slope 0.317 ± 0.051",
         "1.37 (1.24 to 1.52)",
+        "-0.0315 0.0194 0.0252 0.0182 -0.0297",
+        "0.0350 0.0197 0.0209 0.0180 0.0207",
+        "lag-1 correlation 0.61; Durbin-Watson 0.77",
         "Cook's distance 1.30 at cycle 500",
         "leverage 0.039 (mean 0.020)",
         "slope -1.017, and -1.000 without",
@@ -42,6 +45,51 @@ def test_battery_lessons(example):
         "true variances 10.7",
     ):
         assert figure in output
+
+
+def test_auto_mpg(example, data_folder):
+    output = " ".join(example("auto_mpg.py", data_folder / "mpg.csv").split())
+    for figure in (
+        "392 cars R² 0.839, adjusted 0.835 F 220.7 (p 2.10e-145)",
+        "condition number 8.64e+04",
+        "weight estimate -0.0061",
+        "model_year estimate 0.7601",
+        "horsepower estimate -0.0371, p_value 0.006",
+        "acceleration estimate 0.0825, p_value 0.382",
+        "displacement estimate 0.0236",
+        "cyl_56 estimate -3.1814",
+        "cyl_8 estimate -1.4790, p_value 0.233",
+        "origin_europe estimate 2.1776",
+        "origin_japan estimate 2.4823",
+        "model_year statistic 233.4",
+        "weight statistic 92.5",
+        "AIC 2027.57, or 2025.57",
+        "displacement vif 12.994",
+        "weight vif 8.750",
+        "horsepower vif 6.765",
+        "without the intercept 12658.43 standardised condition number 7.92",
+        "R² 0.834, adjusted 0.831 F 321.4 (p 1.62e-146)",
+        "reset statistic 117.371033, df 1, p_value 4.81e-24",
+        "rainbow statistic 1.945926, df 196, p_value 2.55e-06",
+        "jarque_bera statistic 92.584552, df 2, p_value 7.86e-21",
+        "anderson_darling statistic 2.393462, p_value 4.60e-06",
+        "shapiro_wilk statistic 0.966171, p_value 7.14e-08",
+        "breusch_pagan statistic 29.616074, df 6, p_value 4.65e-05",
+        "white statistic 76.628977, df 23, p_value 1.11e-07",
+        "durbin_watson statistic 1.337720",
+        "breusch_godfrey statistic 43.455561, df 1, p_value 4.34e-11",
+        "breusch_godfrey statistic 58.529957, df 2, p_value 1.95e-13",
+        "harvey_collier statistic -0.053173, df 384, p_value 0.9576",
+        "harvey_collier statistic 4.522885, df 361, p_value 8.29e-06",
+        "buick estate wagon (sw) leverage 0.106",
+        "mazda glc rstudent 4.215",
+        "maxda rx3 rstudent -3.04",
+    ):
+        assert figure in output
+
+
+def test_auto_mpg_without_a_file(example):
+    assert "392 simulated cars" in example("auto_mpg.py")
 
 
 def test_battery_fleet_on_seversons_cells(example, data_folder):
@@ -60,7 +108,9 @@ def test_battery_fleet_on_seversons_cells(example, data_folder):
 
 def test_battery_fleet_without_a_file_and_with_a_wrong_one(example, tmp_path, capsys):
     assert "100 fits ok" in example("battery_fleet.py")
-    (tmp_path / "cells.csv").write_text("cell,cycle,discharge_capacity_ah\na,1,full\n")
+    (tmp_path / "cells.csv").write_text(
+        "cell,cycle,discharge_capacity_ah\na,1,full\na,2,1.1\na,3,1\n"
+    )
     with pytest.raises(SystemExit):
         example("battery_fleet.py", tmp_path / "cells.csv")
     assert "line 2" in capsys.readouterr().err

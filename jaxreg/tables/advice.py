@@ -117,8 +117,9 @@ def _collinear(model: Model) -> list[str]:
         return []
     kind = "median VIF" if model.grouping.by else "VIF"
     return [
-        f"Some predictors nearly repeat each other ({kind}: {', '.join(large[:5])}). Their separate "
-        "effects are poorly determined: drop or combine them, or center() those in interactions."
+        f"Some predictors nearly repeat each other ({kind}: {', '.join(large[:5])}). Their "
+        "separate effects are poorly determined: drop or combine some, or center() those in "
+        "interactions."
     ]
 
 

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from formulaic.transforms.contrasts import Contrasts, CustomContrasts, TreatmentContrasts
+from formulaic.utils.sentinels import UNSET
 
 from jaxreg.batch.ragged import Segments, Take
 from jaxreg.tables.frames import as_column
@@ -102,6 +103,16 @@ class Categorical:
         """Without the levels that no row has, as in R."""
         return dataclasses.replace(self, levels=self.levels.used())
 
+    def check(self, name: str) -> None:
+        reference = getattr(self.contrasts, "base", UNSET)
+        if self.labels and reference is not UNSET and reference not in self.labels:
+            raise ValueError(
+                f"the reference level of {name} is not among its levels, {listed(self.labels)}"
+            )
+        custom = self.contrasts.contrasts if isinstance(self.contrasts, CustomContrasts) else None
+        if custom is not None and len(custom) != len(self.labels):
+            raise ValueError(f"{name} needs a row of contrasts for each of {listed(self.labels)}")
+
     def presence(self, segments: Segments) -> np.ndarray:
         """(groups, levels): which levels each group has."""
         present = np.zeros((len(segments), len(self.levels.labels)), bool)
@@ -116,12 +127,7 @@ class Categorical:
     def names(self, name: str, reduced: bool) -> list[str]:
         if not self.width(reduced):
             return []
-        try:
-            fields = self.contrasts.get_coding_column_names(self.labels, reduced)
-        except ValueError:
-            raise ValueError(
-                f"the reference level of {name} is not among its levels, {listed(self.labels)}"
-            ) from None
+        fields = self.contrasts.get_coding_column_names(self.labels, reduced)
         pattern = self.contrasts.get_factor_format(self.labels, reduced)
         return [pattern.format(name=name, field=field) for field in fields]
 

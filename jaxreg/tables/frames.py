@@ -29,7 +29,7 @@ def _from_objects(values: Any) -> Any:
     if kind in ("timedelta", "timedelta64"):
         return pd.to_timedelta(values).array
     if kind != "string":
-        values = np.where(pd.isna(values), None, np.asarray(values).astype(str))
+        values = pd.Series(values, dtype=object).map(str, na_action="ignore")
     codes, labels = pd.factorize(values, sort=True)
     return pd.Categorical.from_codes(codes, pd.Index(labels), validate=False)
 
@@ -49,19 +49,18 @@ def as_column(values: Any) -> Any:
 
 
 def _text_column(series: nw.Series) -> pd.Categorical:
-    ordered = series.dtype == nw.Enum
-    labels = series.cat.get_categories() if ordered else None
+    declared = series.dtype.categories if isinstance(series.dtype, nw.Enum) else None
     series = series.cast(nw.String)
     # A table that is already grouped needs only the first row of each run looked up.
     changes = (series != series.shift(1)).fill_null(True)
     runs = changes.to_numpy().nonzero()[0] if changes.sum() < len(series) // 4 else None
     heads = series if runs is None else series[runs]
-    names = (heads.drop_nulls().unique().sort() if labels is None else labels).to_list()
+    names = list(declared or heads.drop_nulls().unique().sort().to_list())
     numbered = heads.replace_strict(names, range(len(names)), default=-1, return_dtype=nw.Int32)
     codes = numbered.fill_null(-1).to_numpy()
     if runs is not None:
         codes = np.repeat(codes, np.diff(runs, append=len(series)))
-    return pd.Categorical.from_codes(codes, pd.Index(names), ordered, validate=False)
+    return pd.Categorical.from_codes(codes, pd.Index(names), bool(declared), validate=False)
 
 
 def _foreign_column(series: nw.Series) -> Any:
@@ -159,6 +158,8 @@ class Frame:
         columns |= {name: self._series(name, values) for name, values in results.items()}
         if self.is_pandas:
             return pd.DataFrame(columns)
+        # Given its own series, narwhals would convert them through pyarrow.
+        columns = {name: nw.to_native(v, pass_through=True) for name, v in columns.items()}
         return nw.from_dict(columns, backend=self._backend).to_native()
 
     def extended(self, first: Sequence[str], results: Mapping[str, np.ndarray]) -> Any:

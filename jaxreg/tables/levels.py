@@ -46,9 +46,9 @@ class Levels(NamedTuple):
 def crossed(parts: Sequence[Levels]) -> np.ndarray:
     """Dense codes for the combinations that occur. A missing label is one more, sorted last."""
     combined = None
-    for codes, labels in parts:
-        if len(codes) and codes.min() < 0:
-            codes = np.where(codes < 0, np.int64(len(labels)), codes)
+    for given, labels in parts:
+        complete = given.min(initial=0) >= 0
+        codes = given if complete else np.where(given < 0, np.int64(len(labels)), given)
         if combined is None:
             found = Levels(codes, np.arange(len(labels) + 1))
         else:

@@ -40,6 +40,7 @@ def check_fixed(design: Design, segments: Segments) -> None:
                 f"{p:,} columns for {number:,} {what} need more than 8 GB: {_widest(design)}"
             )
     for key, factor in design.categoricals.items():
+        factor.check(key.text)
         levels = len(factor.levels.labels)
         # A paired design has a level for every two rows.
         if levels > _FEW_LEVELS and 3 * factor.presence(segments).sum() > 2 * segments.rows:
@@ -51,6 +52,8 @@ def check_fixed(design: Design, segments: Segments) -> None:
 
 
 def check_random(design: Design) -> None:
+    for key, factor in design.categoricals.items():
+        factor.check(key.text)
     if not 0 < design.width <= MAX_RANDOM_EFFECTS:
         terms = " + ".join(label(term) for term in design.terms)
         raise ValueError(

@@ -87,7 +87,7 @@ def _progress(shown: bool, rows: int) -> Iterator[Callable[[Any, Bucket], Any]]:
         return Lazy(X.shape, write) if isinstance(X, Lazy) else X
 
     options = {"unit": " rows", "unit_scale": True, "delay": 1, "leave": False, "disable": None}
-    with tqdm(desc="Fitting", total=rows, **options) as bar:  # type: ignore[call-overload]
+    with tqdm(desc="Fitting", total=rows, **options) as bar:
         yield reporting
 
 

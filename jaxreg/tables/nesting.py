@@ -1,4 +1,4 @@
-"""Whether two fits describe the same observations, and whether one is a special case of the other."""
+"""Whether two fits describe the same observations, and whether one is nested in the other."""
 
 import dataclasses
 
@@ -41,12 +41,12 @@ def check_comparable(first: Model, second: Model) -> None:
     if not same:
         raise ValueError(
             f"the fits used different rows ({a.segments.rows:,} and {b.segments.rows:,}), as when "
-            "their columns are missing in different rows. Drop the incomplete rows, then refit both"
+            "different rows are missing in their columns. Drop the incomplete rows, then refit both"
         )
     if not np.array_equal(a.y[order], b.y):
         raise ValueError(
             f"the fits have different responses ({a.formula.response.text} and "
-            f"{b.formula.response.text}), or rows in another order, so their fits cannot be compared"
+            f"{b.formula.response.text}), or rows in another order, so they cannot be compared"
         )
     ones = np.ones(len(a.y))
     weights = [ones if data.weights is None else data.weights for data in (a, b)]

@@ -218,7 +218,7 @@ class TableFit:
             kind: "diagnostics" draws "residuals", "qq", "scale_location" and "leverage" together.
                 The others are "fitted", "coefficients" and "shrinkage".
             x: the column along the bottom, for "residuals" and "fitted".
-            term: the one coefficient to show across groups.
+            term: the one coefficient or random effect to show.
             groups: the keys of the groups to show.
             label: the column that names extreme rows.
             ax: the axes to draw one panel in.

@@ -13,7 +13,15 @@ from formulaic.transforms import TRANSFORMS
 from jaxreg.batch.ragged import Segments
 from jaxreg.tables import splines, transforms
 from jaxreg.tables.expressions import SUMMARY, Expression
-from jaxreg.tables.factors import Categorical, Factor, Numeric, as_factor, as_numbers, categorical
+from jaxreg.tables.factors import (
+    Categorical,
+    Factor,
+    Numeric,
+    as_factor,
+    as_numbers,
+    categorical,
+    stray_words,
+)
 from jaxreg.tables.frames import Frame
 from jaxreg.tables.grouping import Arrangement
 from jaxreg.tables.learning import Learner
@@ -39,6 +47,14 @@ _PLAIN: dict[str, Any] = {
     "cbind": lambda *columns: np.column_stack([as_numbers(column) for column in columns]),
 }
 _PROBED_ROWS = 64
+
+
+def _same(a: Factor, b: Factor) -> bool:
+    if isinstance(a, Categorical) and isinstance(b, Categorical):
+        return np.array_equal(a.levels.among(b.levels.labels)[0], b.levels.codes)
+    if isinstance(a, Numeric) and isinstance(b, Numeric) and a.values.shape == b.values.shape:
+        return np.allclose(a.values, b.values, 1e-9, 1e-300, equal_nan=True)
+    return False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,6 +97,13 @@ class Variable:
             raise ValueError(f"it gives {size:,} values for {len(missing):,} rows")
         return factor.blanked(missing) if missing.any() and not compiled.sees_missing else factor
 
+    def _cause(self, frame: Frame) -> str | None:
+        """The usual reasons for an error whose own message would not help."""
+        for name in self.needs:
+            if frame.holds_text(name) and (words := stray_words(frame.levels(name))):
+                return f"column {name!r} holds numbers, but also {listed(words)}"
+        return "write powers with **, not ^" if "^" in self.expression.text else None
+
     def evaluate(
         self, frame: Frame, rows: Arrangement, counted: np.ndarray | None = None
     ) -> tuple[Factor, "Variable"]:
@@ -96,8 +119,7 @@ class Variable:
         except MemoryError:
             raise
         except Exception as error:
-            reason = "write powers with **, not ^" if "^" in text else error
-            raise ValueError(f"cannot evaluate {text}: {reason}") from error
+            raise ValueError(f"cannot evaluate {text}: {self._cause(frame) or error}") from error
         return factor, dataclasses.replace(self, memory=learner.memory)
 
     def check_rowwise(self, frame: Frame, rows: Arrangement, whole: Factor) -> None:
@@ -113,13 +135,8 @@ class Variable:
             part, _ = self.evaluate(frame, Arrangement(Segments(sizes), rows.positions(some)))
         except ValueError:
             part = None
-        expected = whole.take(some)
-        if isinstance(part, Numeric) and isinstance(expected, Numeric):
-            if np.allclose(part.values, expected.values, 1e-9, 1e-300, equal_nan=True):
-                return
-        elif isinstance(part, Categorical) and isinstance(expected, Categorical):
-            if np.array_equal(part.levels.among(expected.levels.labels)[0], expected.levels.codes):
-                return
+        if part is not None and _same(part, whole.take(some)):
+            return
         raise ValueError(
             f"{self.expression.text} depends on other rows than its own, so it cannot be applied "
             "by group or to new rows; compute it as a column first"
