@@ -81,7 +81,7 @@ def _statsmodels_tests(pieces: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.
                 diagnostic.normal_ad(fit.resid)[0],
                 scipy.stats.shapiro(fit.resid)[0],
                 stattools.durbin_watson(fit.resid),
-                diagnostic.acorr_breusch_godfrey(fit, 1)[0],
+                diagnostic.acorr_breusch_godfrey(fit, 1, result_object=False)[0],
             ]
         )
     # Rainbow is not compared: statsmodels and lmtest round the middle rows differently.

@@ -95,8 +95,8 @@ def test_layouts(table, text, columns):
 
 @pytest.mark.parametrize(
     ("encoding", "word"),
-    [("cp1252", word) for word in ("Zürich", "Temp (°C)", "µA", "é", "€")]
-    + [("cp949", word) for word in ("용량", "셀", "온도(℃)")]
+    [("cp1252", word) for word in ("Zürich", "Temp (°C)", "µA", "é", "€", "Größe", "produção")]
+    + [("cp949", word) for word in ("용량", "셀", "온도(℃)", "똠방")]
     + [(code, word) for code in ("utf-8", "utf-8-sig", "utf-16") for word in ("Öl", "용량")],
 )
 def test_encodings_are_detected_from_one_word(table, encoding, word):
@@ -107,7 +107,7 @@ def test_encodings_are_detected_from_one_word(table, encoding, word):
 def test_the_encoding_can_be_named(table):
     assert table("x\nЯчейка\n", "cp1251", encoding="cp1251").item() == "Ячейка"
     with pytest.raises(ValueError, match="--encoding"):
-        table("Größe\n1\n", "cp1252", columns=["Größe"])
+        table("Ячейка\n1\n", "cp1251", columns=["Ячейка"])
     with pytest.raises(ValueError, match="not utf-8 text"):
         table("x\né\n", "cp1252", encoding="utf-8")
     with pytest.raises(ValueError, match="no encoding 'klingon'"):

@@ -7,10 +7,11 @@ batch sizes soon stop compiling.
 
 import dataclasses
 import functools
-import os
 from typing import Any
 
 import jax
+
+from jaxreg.batch.threads import cores
 
 _SMALLEST_CHUNK = 1 << 21
 _FEW_MEMBERS, _FEW_BYTES = 16, 1 << 17
@@ -63,10 +64,6 @@ class Policy:
         return max(1, min(fitting, chunk_size or fitting) // tile)
 
 
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 # A tile fills the device, yet stays far below the 2**29 elements at which batched GPU routines have
 # gone wrong. A second worker copies one chunk while the other computes.
 ACCELERATOR = Policy(((1 << 20, 1 << 28),), 1 << 28, 1 << 28, workers=2, host_memory=False)
@@ -78,7 +75,7 @@ def policy_for(device: Any) -> Policy:
     # Small members fill the second-level cache. Larger ones outgrow it, since each operation on a
     # tile has a fixed cost that too few members cannot share.
     limits = ((1024, 1 << 18), (32, 5 << 18), (8, 1 << 24))
-    return Policy(limits, 1 << 24, 1 << 23, workers=_cores(), host_memory=True)
+    return Policy(limits, 1 << 24, 1 << 23, workers=cores(), host_memory=True)
 
 
 @functools.cache

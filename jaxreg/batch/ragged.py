@@ -15,6 +15,7 @@ import jax
 import numpy as np
 
 from jaxreg.batch.operands import Lazy, aligned_empty
+from jaxreg.batch.threads import side_by_side
 
 Take: TypeAlias = Callable[[np.ndarray], np.ndarray]
 """Picks some rows of a long array."""
@@ -24,6 +25,8 @@ _ROWS_FOR_A_BUCKET = 500_000
 # Powers of two recur from call to call, so they are often compiled already.
 _ROWS_FOR_AN_ODD_LENGTH = 50_000
 _SHORTEST_ROUND_LENGTH = 64
+# Up to this many elements, compiling takes longer than fitting, so buckets run side by side.
+_BRIEF_WORK = 1 << 25
 # Elements filled at once, so that writing column by column stays in cache.
 _BLOCK = 1 << 16
 
@@ -95,10 +98,11 @@ class Segments:
     def map(self, function: Callable[["Bucket"], Any], width: int) -> Any:
         """`function` of each bucket, a pytree of arrays over its members, joined in group order."""
         buckets = self.buckets(width)
-        return join(buckets, [function(bucket) for bucket in buckets])
+        brief = self.rows * max(width, 8) <= _BRIEF_WORK
+        return _join(buckets, side_by_side(function, buckets, brief))
 
 
-def join(buckets: Sequence["Bucket"], results: Sequence[Any]) -> Any:
+def _join(buckets: Sequence["Bucket"], results: Sequence[Any]) -> Any:
     if len(results) == 1:
         return results[0]
 

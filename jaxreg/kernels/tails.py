@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import jax.scipy.special as jsp
+import numpy as np
 from jax import lax
 from jaxtyping import Array
 
@@ -129,7 +130,10 @@ def t_critical(level: float, df: Any) -> Any:
     if not _on_host(level, df):
         df = jnp.asarray(df) * 1.0
         return _traced_t_critical(jnp.asarray(1 - level, df.dtype), df)
-    # A batch seldom has more than one df, and the quantile costs a microsecond.
-    if getattr(df, "size", 0) > 1 and (df == df.flat[0]).all():
-        df = df.flat[0]
-    return -_scipy().stdtrit(df, (1 - level) / 2)
+    if getattr(df, "size", 0) <= 1 or np.ndim(level):
+        return -_scipy().stdtrit(df, (1 - level) / 2)
+    # A batch has few different df, and the quantile costs a microsecond.
+    if (df == df.flat[0]).all():
+        return t_critical(level, df.flat[0])
+    distinct, which = np.unique(df, return_inverse=True)
+    return -_scipy().stdtrit(distinct, (1 - level) / 2)[which]

@@ -1,13 +1,13 @@
 """Which assumptions look broken, in plain words, and what to do about each."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import scipy.special
 
+from jaxreg.batch.threads import side_by_side
 from jaxreg.kernels.families import FAMILIES
 from jaxreg.tables import collinearity
 from jaxreg.tables.diagnose import assumption_tests
@@ -151,10 +151,9 @@ def findings(model: Model) -> tuple[list[str], str]:
     remarks = [f"Checked on a sample of {most:,} groups."] * (most < len(usable))
     if most < len(model.fit):
         model = model.sample(np.sort(np.random.default_rng(0).choice(usable, most, replace=False)))
-    # Each check compiles its own code, which threads can do at the same time.
-    with ThreadPoolExecutor(3) as pool:
-        parts = pool.map(lambda check: check(model), (_broken, _collinear, _influential))
-        found = [finding for part in parts for finding in part]
+    # Each check compiles code of its own, which is most of its time.
+    parts = side_by_side(lambda check: check(model), (_broken, _collinear, _influential))
+    found = [finding for part in parts for finding in part]
     if not found:
         remarks.insert(0, "No test found a problem, though few rows can hide one.")
     if model.data.roles.order is None and model.kind != "lmm":

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from jaxreg.batch.ragged import Bucket, Segments
+from jaxreg.batch.threads import side_by_side
 from jaxreg.tables import limits
 from jaxreg.tables.design import Design
 from jaxreg.tables.expressions import Expression
@@ -17,6 +18,9 @@ from jaxreg.tables.frames import Frame
 from jaxreg.tables.grouping import Arrangement, Grouping
 from jaxreg.tables.levels import Levels, crossed, listed
 from jaxreg.tables.variables import Variable, bind
+
+# Putting this many rows in order is worth a thread for each column.
+_MANY_ROWS = 100_000
 
 
 class Roles(NamedTuple):
@@ -202,9 +206,11 @@ def prepare(
         raise ValueError("lag() needs order=, the column that gives the rows their order in time")
     grouping, everything = Grouping.of(frame, by, roles.order)
 
-    variables, values = {}, {}
-    for key, variable in unlearnt.items():
-        values[key], variables[key] = variable.evaluate(frame, everything)
+    moved = everything.rows is not None and len(frame) > _MANY_ROWS
+    evaluated = side_by_side(lambda v: v.evaluate(frame, everything), unlearnt.values(), moved)
+    values, variables = (
+        dict(zip(unlearnt, part, strict=True)) for part in zip(*evaluated, strict=True)
+    )
     _check_stray_words(frame, formula, values)
     times = [] if roles.order is None else [Categorical(frame.levels(roles.order, everything.rows))]
     _, weights = _outcomes(formula, roles, values)

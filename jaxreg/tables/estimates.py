@@ -8,14 +8,16 @@ import numpy as np
 import pandas as pd
 
 from jaxreg.batch.ragged import Window
+from jaxreg.batch.threads import side_by_side
 from jaxreg.kernels.results.fit import check_level
 from jaxreg.kernels.status import Status
-from jaxreg.kernels.tails import t_critical
+from jaxreg.kernels.tails import t_critical, t_two_sided
 from jaxreg.tables.absent_levels import mislabelled
 from jaxreg.tables.formula import label
 from jaxreg.tables.frames import Text
 from jaxreg.tables.model import Model
 
+_AT_ONCE = 1 << 12
 _GLANCE = {
     "ols": (
         "sigma",
@@ -39,16 +41,23 @@ def meaningless(model: Model) -> np.ndarray:
     return unknown | mislabelled(model.data.fixed, model.data.segments)
 
 
+def _p_values(statistic: np.ndarray, df: np.ndarray) -> np.ndarray:
+    """For many small groups, these take as long as the fits."""
+    parts = [slice(start, start + _AT_ONCE) for start in range(0, len(df), _AT_ONCE)]
+    return np.concatenate(side_by_side(lambda part: t_two_sided(statistic[part], df[part]), parts))
+
+
 def coefficients(model: Model, level: float = 0.95, exponentiate: bool = False) -> dict[str, Any]:
     """The columns of `tidy`, each of shape (groups, p)."""
     fit = model.fit
+    statistic, df = fit.statistic, fit.df
     low, high = np.moveaxis(fit.conf_int(level), -1, 0)
     columns = {
         "estimate": fit.coef,
         "std_error": fit.se,
-        "statistic": fit.statistic,
-        "df": fit.df,
-        "p_value": fit.p_values(),
+        "statistic": statistic,
+        "df": df,
+        "p_value": _p_values(statistic, df),
         "conf_low": low,
         "conf_high": high,
     }

@@ -48,19 +48,20 @@ def as_column(values: Any) -> Any:
     return _from_objects(values)
 
 
-def _text_column(series: nw.Series) -> pd.Categorical:
-    declared = series.dtype.categories if isinstance(series.dtype, nw.Enum) else None
-    series = series.cast(nw.String)
-    # A table that is already grouped needs only the first row of each run looked up.
-    changes = (series != series.shift(1)).fill_null(True)
-    runs = changes.to_numpy().nonzero()[0] if changes.sum() < len(series) // 4 else None
-    heads = series if runs is None else series[runs]
-    names = list(declared or heads.drop_nulls().unique().sort().to_list())
-    numbered = heads.replace_strict(names, range(len(names)), default=-1, return_dtype=nw.Int32)
-    codes = numbered.fill_null(-1).to_numpy()
-    if runs is not None:
-        codes = np.repeat(codes, np.diff(runs, append=len(series)))
-    return pd.Categorical.from_codes(codes, pd.Index(names), bool(declared), validate=False)
+def _text_column(text: nw.Series) -> pd.Categorical:
+    """In polars itself: narwhals cannot give a category's code, and its lookups are slower."""
+    import polars as pl
+
+    series = text.to_polars().rename("text")
+    if declared := isinstance(series.dtype, pl.Enum):
+        codes, labels = series.to_physical(), series.dtype.categories
+    else:
+        # Lazy queries run on all cores.
+        query = series.to_frame().lazy().cast(pl.String)
+        labels = query.unique().drop_nulls().collect()["text"].sort()
+        codes = query.select(pl.nth(0).cast(pl.Enum(labels)).to_physical()).collect()["text"]
+    numbers = codes.cast(pl.Int32).fill_null(-1).to_numpy()
+    return pd.Categorical.from_codes(numbers, pd.Index(labels.to_list()), declared, validate=False)
 
 
 def _foreign_column(series: nw.Series) -> Any:

@@ -21,6 +21,16 @@ def _time_order(frame: Frame, name: str) -> np.ndarray:
     return crossed([Levels.of(column)])
 
 
+def _runs(column: Any) -> np.ndarray:
+    """Where each key starts, if the column is complete and in order already; otherwise empty."""
+    keys = column.codes if isinstance(column, pd.Categorical) else column
+    if isinstance(keys, np.ndarray) and (keys[1:] >= keys[:-1]).all():
+        missing_first = keys is not column and keys[0] < 0
+        if not missing_first:
+            return np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1]]))
+    return np.empty(0, int)
+
+
 @dataclasses.dataclass(frozen=True)
 class Arrangement:
     """A frame's rows, with each group's together."""
@@ -76,6 +86,9 @@ class Grouping:
         if not (isinstance(given, Sequence) and all(isinstance(name, str) for name in given)):
             raise TypeError(f"by must be a column's name or a list of names; got {by!r}")
         names = tuple(dict.fromkeys(find_column(name, frame.names) for name in given))
+        if order is None and len(names) == 1 and (starts := _runs(frame.column(names[0]))).size:
+            sizes = np.diff(starts, append=len(frame))
+            return cls(frame, names, starts), Arrangement(Segments(sizes), None)
         codes = crossed([frame.levels(name) for name in names]) if names else None
         count = 1 if codes is None else int(codes.max()) + 1
         arrangement = Arrangement.of(frame, codes, count, order)

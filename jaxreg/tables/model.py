@@ -12,7 +12,7 @@ from jaxreg.arrays.glm import glm
 from jaxreg.arrays.lmm import lmm
 from jaxreg.arrays.ols import ols
 from jaxreg.batch.operands import Lazy
-from jaxreg.batch.ragged import Bucket, join
+from jaxreg.batch.ragged import Bucket
 from jaxreg.kernels.families import Family
 from jaxreg.kernels.status import UNUSABLE_DATA, Status
 from jaxreg.tables.data import ModelData
@@ -102,20 +102,20 @@ class Model:
 
     @classmethod
     def of(cls, data: ModelData, estimator: Estimator, progress: bool = False) -> Self:
-        buckets, fits, effects = data.buckets(), [], None
+        effects = None
         if data.units is not None and data.random is not None:
             effects = Effects(*np.empty((2, data.units.segments.rows, data.random.width)))
+
+        def fit_bucket(bucket: Bucket) -> Any:
+            fit = estimator.fit_bucket(data, bucket, reporting(data.fixed.padded(bucket), bucket))
+            if effects is None or data.units is None:
+                return fit
+            for name, values in effects._asdict().items():
+                bucket.scatter(getattr(fit, name), values, data.units.segments)
+            return dataclasses.replace(fit, blups=None, blup_sd=None, group_keys=None)
+
         with checks.unwarned(), _progress(progress, data.segments.rows) as reporting:
-            for bucket in buckets:
-                fit = estimator.fit_bucket(
-                    data, bucket, reporting(data.fixed.padded(bucket), bucket)
-                )
-                if effects is not None and data.units is not None:
-                    for name, values in effects._asdict().items():
-                        bucket.scatter(getattr(fit, name), values, data.units.segments)
-                    fit = dataclasses.replace(fit, blups=None, blup_sd=None, group_keys=None)
-                fits.append(fit)
-        fit = join(buckets, fits)
+            fit = data.segments.map(fit_bucket, data.fixed.width)
         if data.lost_rows.any():
             lost = data.lost_rows & (fit.status & UNUSABLE_DATA == 0)
             status = fit.status | lost * np.int32(Status.MISSING_ROWS.value)

@@ -117,7 +117,9 @@ def _variances(model: Model) -> Section:
 
 def _statistics(model: Model) -> Section:
     fit, found = model.fit, estimates.statistics(model)
-    hidden = {"ols": ["deviance", "null_deviance"], "lmm": ["sigma", "deviance"]}.get(model.kind, [])
+    hidden = {"ols": ["deviance", "null_deviance"], "lmm": ["sigma", "deviance"]}.get(
+        model.kind, []
+    )
     if model.kind == "glm" and fit.family.dispersion is not None:
         hidden = ["dispersion"]
     shown = [name for name in _STATISTICS if name in found and name not in hidden]

@@ -33,5 +33,6 @@ def recursive_residuals(
         return (triangle, grown, rows, weights), jnp.stack([cleared[-1, -1], left[-1]])
 
     matrix, vector = jnp.zeros((p, p + 1), y.dtype), jnp.zeros(p, y.dtype)
-    errors, weights = lax.scan(step, (matrix, vector, matrix, vector), stream)[1][p:].T
+    empty: tuple[Array, ...] = matrix, vector, matrix, vector
+    errors, weights = lax.scan(step, empty, stream)[1][p:].T
     return errors * jnp.sqrt(weights), weights == 0

@@ -21,10 +21,10 @@ def close_gaps(rows: Rows, *data: Array) -> tuple[Rows, Any]:
     """`rows` and `data` with the used rows first, in their own order."""
     used = rows.used
     assert used is not None
-    position = jnp.arange(len(used), dtype=jnp.int32)
+    position, unused = jnp.arange(len(used), dtype=jnp.int32), ~used
 
     def reorder(state: tuple[Array, Array]) -> tuple[Array, Array]:
-        return lax.sort((~used, state[0]), num_keys=1, is_stable=True)[1], jnp.array(False)
+        return lax.sort((unused, state[0]), num_keys=1, is_stable=True)[1], jnp.array(False)
 
     # Padding at the end leaves no gap. Under vmap, lax.cond would sort all the same.
     order, _ = lax.while_loop(

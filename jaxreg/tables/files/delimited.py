@@ -3,11 +3,10 @@
 import csv
 import io
 import itertools
-import math
 import re
 from collections.abc import Iterator
 
-import charset_normalizer
+import chardet
 import numpy as np
 import polars as pl
 
@@ -16,8 +15,8 @@ from jaxreg.tables.files.header import SEARCHED_ROWS, Header, Request, span
 from jaxreg.tables.files.shapes import blocks, row_shapes
 
 SEPARATORS = "\t;,|"
-# EUC-KR is code page 949 without its rare syllables, whose bytes also spell °C and µA in 1252.
-_ENCODINGS = ["utf_8", "utf_16", "euc_kr", "cp1252"]
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp949", "cp1252"]
+_NOT_ASCII = re.compile(rb"[\x80-\xff][\x80-\xffA-Za-z]*")
 _SEARCHED_BYTES = 1 << 22
 
 
@@ -27,7 +26,7 @@ def read_delimited(data: bytes, request: Request, encoding: str | None) -> Cells
     try:
         positions = request.positions(header)
     except ValueError as error:
-        if guessed in (None, "utf_8", "utf_16"):
+        if guessed is None or guessed.startswith("utf"):
             raise
         raise ValueError(f"{error} (read as {guessed}; --encoding names another)") from None
     return _split(_with_regular_quotes(data, separator), separator, header, positions)
@@ -37,19 +36,10 @@ def _to_utf8(data: bytes, encoding: str | None) -> tuple[bytes, str | None]:
     """The text with plain line ends, and the encoding if it was guessed."""
     guessed = None
     if encoding is None:
-        # A table is not prose: scoring a sample of it as language misjudges even valid UTF-8.
-        match = charset_normalizer.from_bytes(
-            data,
-            steps=1,
-            chunk_size=1,
-            threshold=math.inf,
-            cp_isolation=_ENCODINGS,
-            preemptive_behaviour=False,
-        ).best()
-        if match is None:
-            raise ValueError("this is not text in a known encoding; if it is text, use --encoding")
-        encoding = guessed = match.encoding
-        del match  # It holds a decoded copy.
+        # chardet expects prose: a table's digits and repeated labels would outweigh its few words.
+        words = b" ".join(dict.fromkeys(_NOT_ASCII.findall(data)))
+        found = chardet.detect(words, include_encodings=_ENCODINGS, compat_names=False)
+        encoding = guessed = found["encoding"] or "utf-8"
     try:
         data = data.decode(encoding).removeprefix("\ufeff").encode()
     except LookupError:
