@@ -20,8 +20,9 @@ from jaxreg.batch.threads import side_by_side
 Take: TypeAlias = Callable[[np.ndarray], np.ndarray]
 """Picks some rows of a long array."""
 
-# Padded rows that one more bucket must save, to be worth its compilation.
-_ROWS_FOR_A_BUCKET = 500_000
+# Padded rows that a second bucket must save, to be worth its compilation. Each further one must
+# save `_RISING` times as many as the last, which keeps them few.
+_ROWS_FOR_A_BUCKET, _RISING = 500_000, 5
 # Powers of two recur from call to call, so they are often compiled already.
 _ROWS_FOR_AN_ODD_LENGTH = 50_000
 _SHORTEST_ROUND_LENGTH = 64
@@ -41,19 +42,23 @@ def _rung(sizes: np.ndarray) -> np.ndarray:
 def _lengths(sizes: np.ndarray, width: int) -> list[int]:
     """The bucket lengths that cost least in padding and compilation together."""
     rungs, counts = np.unique(_rung(sizes), return_counts=True)
-    below = [0, *np.cumsum(counts).tolist()]
-    row_cost = max(1, width / 8) ** 2
-    plans: list[tuple[float, list[int]]] = [(0, [])]
-    for stop, rung in enumerate(rungs.tolist(), 1):
-        round_length = max(_SHORTEST_ROUND_LENGTH, 1 << (rung - 1).bit_length())
-        choices = (
-            (cost + extra + (below[stop] - below[start]) * length * row_cost, [*plan, length])
-            for start, (cost, plan) in enumerate(plans)
-            for length, extra in ((round_length, 0), (rung, _ROWS_FOR_AN_ODD_LENGTH))
-        )
-        cost, plan = min(choices)
-        plans.append((cost + _ROWS_FOR_A_BUCKET, plan))
-    return sorted(set(plans[-1][1]))
+    round_lengths = np.maximum(_SHORTEST_ROUND_LENGTH, 1 << np.frexp(rungs - 1)[1].astype(np.int64))
+    # Entry (i, j) describes a bucket of the groups on rungs i to j.
+    members = np.cumsum(counts) - (np.cumsum(counts) - counts)[:, None]
+    rows = np.where(members > 0, members * max(1, width / 8) ** 2, np.inf)
+    as_round, as_odd = rows * round_lengths, rows * rungs + _ROWS_FOR_AN_ODD_LENGTH
+    cost, length = np.minimum(as_round, as_odd), np.where(as_round <= as_odd, round_lengths, rungs)
+
+    # The best plan for the rungs up to each, with one more bucket in each round.
+    best, plans, price = cost[0], [[first] for first in length[0].tolist()], _ROWS_FOR_A_BUCKET
+    while best[-1] > price:
+        totals = np.append(0, best[:-1])[:, None] + cost
+        if totals[:, -1].min() > best[-1] - price:
+            break
+        starts, before = totals.argmin(axis=0).tolist(), [[], *plans]
+        plans = [[*before[i], int(length[i, j])] for j, i in enumerate(starts)]
+        best, price = totals.min(axis=0), price * _RISING
+    return sorted(set(plans[-1]))
 
 
 @dataclasses.dataclass(frozen=True)

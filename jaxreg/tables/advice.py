@@ -9,6 +9,7 @@ import scipy.special
 
 from jaxreg.batch.threads import side_by_side
 from jaxreg.kernels.families import FAMILIES
+from jaxreg.kernels.tails import t_two_sided
 from jaxreg.tables import collinearity
 from jaxreg.tables.diagnose import assumption_tests
 from jaxreg.tables.model import Model
@@ -19,7 +20,7 @@ MAX_COLUMNS = 100
 _MOST_GROUPS, _MOST_ROWS = 2_000, 2_000_000
 # A summary makes several tests, so each needs more than the usual evidence.
 _LEVEL = 0.01
-_LARGE_VIF, _LARGE_COOKS = 10, 1
+_LARGE_VIF, _LARGE_COOKS, _MANY_GROUPS = 10, 1, 0.25
 
 
 class _Assumption(NamedTuple):
@@ -129,6 +130,10 @@ def _influential(model: Model) -> list[str]:
         return []
     owner, rows, found = most_influential(model, 1)
     large = found["cooks_distance"] > _LARGE_COOKS
+    if model.grouping.by and large.sum() < _MANY_GROUPS * len(large):
+        # Small groups pass the cut-off by chance, so these rows must be clear outliers too.
+        chance = t_two_sided(found["rstudent"], model.fit.df_resid[owner] - 1)
+        large &= chance * model.data.segments.rows < 0.05
     if not large.any():
         return []
     remedy = "Check such rows with influential(), and refit without them to see what rests on them."

@@ -194,6 +194,15 @@ def _units(
     return Units(factors, codes, Segments(sizes), labels, rows)
 
 
+def _evaluate(
+    unlearnt: Mapping[Expression, Variable], frame: Frame, rows: Arrangement
+) -> tuple[dict[Expression, Factor], dict[Expression, Variable]]:
+    moved = rows.rows is not None and len(frame) > _MANY_ROWS
+    found = side_by_side(lambda variable: variable.evaluate(frame, rows), unlearnt.values(), moved)
+    values, variables = zip(*found, strict=True)
+    return dict(zip(unlearnt, values, strict=True)), dict(zip(unlearnt, variables, strict=True))
+
+
 def prepare(
     formula: Formula, frame: Frame, by: Any, roles: Roles, context: Mapping[str, Any]
 ) -> ModelData:
@@ -206,11 +215,7 @@ def prepare(
         raise ValueError("lag() needs order=, the column that gives the rows their order in time")
     grouping, everything = Grouping.of(frame, by, roles.order)
 
-    moved = everything.rows is not None and len(frame) > _MANY_ROWS
-    evaluated = side_by_side(lambda v: v.evaluate(frame, everything), unlearnt.values(), moved)
-    values, variables = (
-        dict(zip(unlearnt, part, strict=True)) for part in zip(*evaluated, strict=True)
-    )
+    values, variables = _evaluate(unlearnt, frame, everything)
     _check_stray_words(frame, formula, values)
     times = [] if roles.order is None else [Categorical(frame.levels(roles.order, everything.rows))]
     _, weights = _outcomes(formula, roles, values)
@@ -222,14 +227,14 @@ def prepare(
         if grouping.by or roles.order:
             variables[key].check_rowwise(frame, everything, values[key])
 
-    rows, (y, weights) = everything, _outcomes(formula, roles, values)
+    # Which label is a success must not depend on the rows that are kept.
+    y, weights = _outcomes(formula, roles, values)
+    rows = everything if kept is None else everything.only(kept)
     if kept is not None:
-        rows, y, weights = (
-            everything.only(kept),
-            y[kept],
-            None if weights is None else weights[kept],
-        )
-        values = {key: factor.take(kept) for key, factor in values.items()}
+        y, weights = y[kept], None if weights is None else weights[kept]
+        # One at a time, so that only one column is ever held twice.
+        for key, factor in values.items():
+            values[key] = factor.take(kept)
     values = {key: f.used() if isinstance(f, Categorical) else f for key, f in values.items()}
     fixed = Design.of(formula.terms, values)
     limits.check_fixed(fixed, rows.segments)

@@ -122,7 +122,7 @@ def random_effects(model: Model, level: float) -> Any:
     assert model.effects is not None and model.data.units is not None
     (group, names), labels = _random_names(model), unit_labels(model)
     unit, term = np.divmod(np.arange(len(labels) * len(names)), len(names))
-    estimate, sd = (values.ravel() for values in model.effects)
+    estimate, sd = (values.flatten() for values in model.effects)
     margin = t_critical(level, np.inf) * sd
     numeric = labels.dtype.kind in "biuf"
     columns = {

@@ -158,7 +158,14 @@ class Frame:
         }
         columns |= {name: self._series(name, values) for name, values in results.items()}
         if self.is_pandas:
-            return pd.DataFrame(columns)
+            # A fit's own arrays are read-only, and only they need copying.
+            owned = {
+                name: np.require(values, requirements="W")
+                if isinstance(values, np.ndarray)
+                else values
+                for name, values in columns.items()
+            }
+            return pd.DataFrame(owned, copy=False)
         # Given its own series, narwhals would convert them through pyarrow.
         columns = {name: nw.to_native(v, pass_through=True) for name, v in columns.items()}
         return nw.from_dict(columns, backend=self._backend).to_native()

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 import numpy as np
 
 from jaxreg.batch.ragged import Segments
+from jaxreg.tables.levels import sort_rows
 
 T = TypeVar("T")
 
@@ -36,7 +37,9 @@ class Sample(NamedTuple):
         """The rows are already in the order of their groups."""
         if (np.diff(self.values) >= 0)[np.diff(self.owner) == 0].all():
             return self
-        return self._replace(values=self.values[np.lexsort((self.values, self.owner))])
+        order = np.argsort(self.values)
+        within = sort_rows(self.owner[order], self.groups)
+        return self._replace(values=self.values[order if within is None else order[within]])
 
     def distinct(self) -> Self:
         """Of a sorted sample."""

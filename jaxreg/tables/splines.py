@@ -1,5 +1,6 @@
 """formulaic's spline bases, with each group's knots at the quantiles of its own values."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -7,9 +8,11 @@ import numpy as np
 from jaxreg.arrays import checks
 from jaxreg.tables.factors import Numeric, as_numbers
 from jaxreg.tables.learning import Learner
-from jaxreg.tables.transforms import keeping_infinities, ratio
+from jaxreg.tables.transforms import MAX_DEGREE, keeping_infinities, ratio
 
 MAX_KNOTS = 200
+_ROWS_AT_ONCE = 4096
+_Block = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 _EXTRAPOLATIONS = ("raise", "clip", "na", "zero", "extend")
 
 
@@ -42,20 +45,24 @@ def _inner(df: Any, knots: Any, fewest: int) -> Any:
     return checks.count("df", df, max(fewest, 1)) - fewest
 
 
-def _bounded(
-    learner: Learner, x: np.ndarray, knots: np.ndarray, extrapolation: str
-) -> tuple[np.ndarray, np.ndarray]:
-    """x as the basis takes it, and the factor that the basis then gets."""
+def _basis(
+    learner: Learner, x: np.ndarray, knots: np.ndarray, extrapolation: str, block: _Block
+) -> np.ndarray:
+    """`block(x, knots, group)` on a few rows at a time, with the rule for rows out of bounds."""
     checks.choice("extrapolation", extrapolation, _EXTRAPOLATIONS)
-    low, high = knots[:, 0], knots[:, -1]
+    low, high = learner.spread(knots[:, 0]), learner.spread(knots[:, -1])
     outside = (x < low) | (x > high)
     if extrapolation == "raise" and learner.learning:
         counted = np.isfinite(x) if learner.counted is None else np.isfinite(x) & learner.counted
         if (outside & counted).any():
             raise ValueError("values lie beyond its bounds; widen them, or pass extrapolation=")
-    beyond = {"clip": 1, "extend": 1, "zero": 0}.get(extrapolation, np.nan)
-    factor = np.where(outside, beyond, 1 + 0 * x)
-    return np.clip(x, low, high) if extrapolation == "clip" else x, factor[:, None]
+    taken, owner = np.clip(x, low, high) if extrapolation == "clip" else x, learner.segments.owner
+    parts = (slice(start, start + _ROWS_AT_ONCE) for start in range(0, len(x) or 1, _ROWS_AT_ONCE))
+    basis = np.concatenate([block(taken[part], knots[owner[part]], owner[part]) for part in parts])
+    if extrapolation not in ("clip", "extend"):
+        basis[outside] = 0 if extrapolation == "zero" else np.nan
+    basis[np.isnan(x)] = np.nan
+    return basis
 
 
 def _interval(x: np.ndarray, knots: np.ndarray) -> np.ndarray:
@@ -77,19 +84,24 @@ def bs(
     extrapolation: str = "raise",
 ) -> Numeric:
     """B-splines by de Boor's recurrence."""
+    if checks.count("degree", degree, 0) > MAX_DEGREE:
+        raise ValueError(f"the degree is limited to {MAX_DEGREE}")
     given = as_numbers(x)
-    inner = _inner(df, knots, checks.count("degree", degree, 0) + include_intercept)
+    inner = _inner(df, knots, degree + include_intercept)
     bounds = lower_bound, upper_bound
-    places = learner.spread(learner.learn(lambda: _knots(learner, given, inner, bounds, False)))
-    x, factor = _bounded(learner, given, places, extrapolation)
-    t = np.pad(places, ((0, 0), (degree, degree)), mode="edge")
-    basis = (np.arange(t.shape[1] - 1) == degree + _interval(x, places)[:, None]).astype(float)
-    for d in range(1, degree + 1):
-        rising = ratio(x[:, None] - t[:, :-d], t[:, d:] - t[:, :-d])
-        basis = rising[:, :-1] * basis[:, :-1] + (1 - rising[:, 1:]) * basis[:, 1:]
-    fields = range(0 if include_intercept else 1, basis.shape[1])
-    basis = keeping_infinities(given, basis[:, fields.start :] * factor)
-    return Numeric(basis, fields, spans_intercept=include_intercept)
+    by_group = learner.learn(lambda: _knots(learner, given, inner, bounds, False))
+    first = 0 if include_intercept else 1
+
+    def block(x: np.ndarray, places: np.ndarray, _: np.ndarray) -> np.ndarray:
+        t = places.T[np.clip(np.arange(-degree, places.shape[1] + degree), 0, places.shape[1] - 1)]
+        basis = (np.arange(len(t) - 1)[:, None] == degree + _interval(x, places)).astype(float)
+        for d in range(1, degree + 1):
+            rising = ratio(x - t[:-d], t[d:] - t[:-d])
+            basis = rising[:-1] * basis[:-1] + (1 - rising[1:]) * basis[1:]
+        return np.ascontiguousarray(basis[first:].T)
+
+    basis = keeping_infinities(given, _basis(learner, given, by_group, extrapolation, block))
+    return Numeric(basis, range(first, first + basis.shape[1]), spans_intercept=include_intercept)
 
 
 def _curvatures(knots: np.ndarray, cyclic: bool) -> np.ndarray:
@@ -131,30 +143,35 @@ def cr(
     given, bounds = as_numbers(x), (lower_bound, upper_bound)
     inner = _inner(df, knots, 2 - centred - cyclic)
     by_group = learner.learn(lambda: _knots(learner, given, inner, bounds, True))
-    places, owner = learner.spread(by_group), learner.segments.owner
-    x, factor = _bounded(learner, given, places, extrapolation)
-    low, high = places[:, 0], places[:, -1]
-    if cyclic:
-        x = low + (x - low) % np.where(high > low, high - low, np.inf)
+    curvatures = _curvatures(by_group, cyclic)
+    k = curvatures.shape[1]
 
-    curvatures, j, rows = _curvatures(by_group, cyclic), _interval(x, places), np.arange(len(x))
-    k, width = curvatures.shape[1], places[rows, j + 1] - places[rows, j]
-    share = np.where(width > 0, ratio(x - places[rows, j], width), x - low)
-    basis = np.zeros((len(x), k))
-    for knot, weight in ((j, 1 - share), ((j + 1) % k, share)):
-        # Without its cube, a piece goes on as a straight line beyond the last knot.
-        bend = width**2 * (np.maximum(weight, 0) ** 3 - weight) / 6
-        basis += bend[:, None] * curvatures[owner, knot]
-        basis[rows, knot] += weight
+    def block(x: np.ndarray, places: np.ndarray, group: np.ndarray) -> np.ndarray:
+        low, high = places[:, 0], places[:, -1]
+        if cyclic:
+            x = low + (x - low) % np.where(high > low, high - low, np.inf)
+        j, rows, basis = _interval(x, places), np.arange(len(x)), np.zeros((len(x), k))
+        width = places[rows, j + 1] - places[rows, j]
+        share = np.where(width > 0, ratio(x - places[rows, j], width), x - low)
+        for knot, weight in ((j, 1 - share), ((j + 1) % k, share)):
+            # Without its cube, a piece goes on as a straight line beyond the last knot.
+            bend = width**2 * (np.maximum(weight, 0) ** 3 - weight) / 6
+            basis += bend[:, None] * curvatures[group, knot]
+            basis[rows, knot] += weight
+        return basis
 
     def complement() -> np.ndarray:
-        means = np.stack([learner.sample(column).means() for column in basis.T], axis=1)
+        free = _basis(learner, given, by_group, extrapolation, block)
+        means = np.stack([learner.sample(column).means() for column in free.T], axis=1)
         return np.linalg.qr(means[..., None], mode="complete").Q[..., 1:]
+
+    def constrained(x: np.ndarray, places: np.ndarray, group: np.ndarray) -> np.ndarray:
+        return (block(x, places, group)[:, None] @ Q[group])[:, 0]
 
     if centred:
         Q = learner.learn(complement)
-        basis = sum((basis[:, i, None] * Q[owner, i] for i in range(k)), np.zeros((len(x), k - 1)))
-    return Numeric(keeping_infinities(given, basis * factor), range(1, basis.shape[1] + 1))
+    basis = _basis(learner, given, by_group, extrapolation, constrained if centred else block)
+    return Numeric(keeping_infinities(given, basis), range(1, basis.shape[1] + 1))
 
 
 def cc(learner: Learner, *arguments: Any, **options: Any) -> Numeric:
