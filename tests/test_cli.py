@@ -100,7 +100,7 @@ def test_options_reach_the_library(command, monkeypatch):
     command(*FIT[:3], *options.split(), "--cluster", "cell", "--order", "cycle", "--lags", "0")
     [(frame, given)] = calls
     assert frame.row(1, named=True) == {"cell": "007", "cycle": 10, "capacity": 2.41, "code": 10}
-    assert given.pop("family").name == jaxreg.tweedie(1.5).name
+    assert given.pop("family") == "tweedie(1.5)"
     assert given == {
         "link": "log",
         "offset": "log(code)",

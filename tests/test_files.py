@@ -147,6 +147,8 @@ def test_quotes(table, monkeypatch):
         ("x,y\n1,1\n2,2\n" + "3,<LOD\n" * 3, "line 4: '<LOD'"),
         ("x;y\n1;1,5\n2;2,5\n3;3.5\n", "line 4: '3.5' is not a number like 1,5"),
         ('x,y\n1,12\n2,"1,234"\n', "column 'y', line 3: '1,234' .* --decimal"),
+        ("x;y\n1;1,234\n", "'1,234' .* --decimal"),
+        ("x,y\n" + "1,2\n" * 6 + "6,12\n", "line 8 sums up the rows"),
         ("x;y\n1;1.234\n", "'1.234' .* --decimal"),
         ("x,y\n1,01/01/2024\n2,01/02/2024\n", "column 'y', line 3: '01/02/2024' .* --dates"),
         ("x,y\n1,2024-01-01\n2,2024-02-30\n", "line 3: '2024-02-30' is not a date"),
@@ -176,14 +178,24 @@ def test_files_that_cannot_be_read(table, tmp_path, monkeypatch):
 
 def test_decimal_marks(column):
     assert column("1.234", separator=",") == column("1.234") == [1.234]
-    assert column("1,234", separator=";") == column("1,234", decimal=",") == [1.234]
+    assert column("1,234", decimal=",") == [1.234]
     assert column("1,234", decimal=".") == column("1.234", decimal=",") == [1234]
     assert column(*["1.234"] * 2000, "0,5")[::2000] == [1234, 0.5]
     assert column("1,234,567.5", "1e-3", "-Inf") == [1234567.5, 0.001, -math.inf]
 
 
+def test_factors_and_columns_with_two_uses(table):
+    text = "g,y\n10.00,1\n2.50,2\nNA,3\n"
+    assert table(text, factors=["g"])["g"].to_list() == [10, 2.5, None]
+    assert table(text, columns=["g"], labels=["g"])["g"].to_list() == [10, 2.5, None]
+    assert table("g\n007\n7\n", factors=["g"])["g"].to_list() == ["007", "7"]
+    with pytest.raises(ValueError, match="line 3: '7' equals another label"):
+        table("g\n007\n7\n", columns=["g"], labels=["g"])
+
+
 def test_types(column):
-    assert column("None", "NA", "", "low") == ["None", "NA", None, "low"]
+    assert column("None", "NA", "", "low") == ["None", None, None, "low"]
+    assert column("EU", "NA", "#N/A") == ["EU", "NA", None]
     assert column("TRUE", "NA", "false") == [True, None, False]
     assert column("none", "partial", "total") == ["none", "partial", "total"]
     assert column("NA", "") == [None, None]

@@ -109,6 +109,15 @@ def test_column_types(kind):
     close(found.iloc[1], [3, 3.5, 1, 4, 0, 12100, 0.5, 1, 2, 6])
 
 
+@KINDS
+def test_truth_values_branches_and_long_ids(kind):
+    frame = {"y": [1, 2, 3], "a": [True, True, None], "b": [True, False, True], "z": [1, None, 3]}
+    found = matrix("y ~ 0 + I(a + b) + I(~a) + ifelse(b, z, 7)", kind(frame))
+    close(found, [[2, 0, 1], [1, 0, 7]])
+    ids = {"y": [1, 2, 3], "id": [decimal.Decimal(10**17 + k) for k in range(3)]}
+    assert len(prepared("y ~ 1", kind(ids), by="id").grouping) == 3
+
+
 def test_declared_levels_keep_their_order():
     levels = ["r", "unused", "p", "q"]
     frames = (
@@ -131,7 +140,7 @@ def test_the_callers_names_and_the_dot():
         "Intercept",
         "x",
     ]
-    assert columns_needed("y ~ . + (1 | a:b)") == (None, ["a", "b"])
+    assert columns_needed("y ~ . + (1 | a:b)") == (["y"], [], ["a", "b"], True)
 
 
 def test_random_terms():
@@ -161,7 +170,7 @@ STRAY = FRAME.assign(x=["pending", *map(str, np.arange(N - 1) % 7)])
         ("y ~ dosee", FRAME, {}, "no column 'dosee'. Did you mean 'dose'"),
         ("y ~ log(Dose)", FRAME, {}, "Did you mean 'dose'"),
         ("y ~ x", FRAME, {"by": "G"}, "Did you mean 'g'"),
-        ("y ~ centre(x)", FRAME, {}, "Did you mean 'center'"),
+        ("y ~ centre(x)", FRAME, {}, "Did you mean center"),
         ("y ~ I(x ^ 2)", FRAME, {}, r"powers with \*\*"),
         ("x + z", FRAME, {}, "needs a response"),
         ("y ~ x | g", FRAME, {}, "brackets"),
@@ -172,6 +181,9 @@ STRAY = FRAME.assign(x=["pending", *map(str, np.arange(N - 1) % 7)])
         ("a ~ x", FRAME, {}, "response a must hold numbers"),
         ("y ~ C(a, Treatment('s'))", FRAME, {}, "reference level"),
         ("y ~ x", STRAY, {}, r"'x' holds numbers, but also 'pending'.*C\(x\)"),
+        ("y ~ x", FRAME.assign(x=FRAME["x"].round(1).astype(str)), {}, "numbers as text"),
+        ("y ~ x", FRAME.assign(x=["n.d.", *["1,200.5"] * (N - 1)]), {}, "n.d."),
+        ("y ~ x", FRAME, {"weights": "1/z"}, r"write I\(1/z\)"),
         ("y ~ log(x)", STRAY, {}, "pending"),
         ("y ~ id", FRAME.assign(id=[f"r{k}" for k in range(N)]), {}, "id has 90 levels"),
         ("y ~ C(id)", {"y": np.ones(10**6), "id": np.arange(10**6)}, {}, "1,000,000 levels"),

@@ -235,6 +235,8 @@ def test_prediction_names_what_the_fit_never_saw():
         fit.predict(FRAME.assign(site="c"))
     with pytest.raises(ValueError, match="no column 'x'"):
         fit.predict(FRAME.drop(columns="x"))
+    with pytest.raises(TypeError, match="held no dates in the fit"):
+        fit.predict(FRAME.assign(x=pd.Timestamp("2024-01-01")))
     with pytest.raises(ValueError, match="depends on other rows"):
         jaxreg.fit("y ~ np.cumsum(t)", FRAME[:30]).predict(FRAME)
 
@@ -281,3 +283,33 @@ def test_the_summary_names_what_is_broken_and_keeps_labels_as_text():
     assert "\x1b" not in summary("fine")
     assert "<b>" not in summary("fine")._repr_html_()
     assert "&lt;b&gt;" in summary("fine")._repr_html_()
+
+
+def test_a_term_that_the_others_span_has_no_test():
+    frame = FRAME[:60].assign(twice=2 * FRAME["t"])
+    fit = jaxreg.fit("y ~ t + twice + u", frame)
+    assert list(fit.anova()["df"]) == [0, 0, 1, 57]
+    assert list(fit.anova(1)["df"]) == [1, 0, 1, 57]
+    assert np.isnan(fit.test("t")["p_value"][0])
+    larger = jaxreg.fit("y ~ t + u + k", frame)
+    close(jaxreg.compare(larger, fit)["p_value"][1], larger.tidy()["p_value"][3])
+    assert list(jaxreg.fit("y ~ 1", frame).anova()["term"]) == ["Residuals"]
+
+
+def test_terms_without_an_intercept_or_a_reference_level():
+    frame = FRAME.assign(b=np.where(FRAME["u"] % 2, "u", "v")).query("run == 0")
+    frame = frame.query("site == 'b' or a != 'p'")
+    together = jaxreg.fit("y ~ 0 + b + a", frame, by="site").anova()
+    alone = jaxreg.fit("y ~ 0 + b + a", frame.query("site == 'a'")).anova()
+    assert_same(together.query("site == 'a'"), alone)
+
+
+def test_reset_uses_the_fits_own_covariance():
+    frame = FRAME[10:70]
+    fit = jaxreg.fit("y ~ x", frame, cov_type="HC3")
+    wider = jaxreg.fit("y ~ x + I(x ** 2) + I(x ** 3)", frame, cov_type="HC3")
+    expected = wider.test(["I(x ** 2)", "I(x ** 3)"]).iloc[0]
+    found = fit.diagnose().iloc[0]
+    close(
+        [found["statistic"], found["p_value"]], [expected["statistic"], expected["p_value"]], 1e-7
+    )

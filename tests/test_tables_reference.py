@@ -120,6 +120,7 @@ def test_mixed_model_tables():
     fit = jaxreg.fit("y ~ x + a + (x | g)", FRAME, weights="w")
     close(fit.anova()["statistic"], R["mixed_f"], 1e-4)
     close(fit.anova()["df_denominator"], R["mixed_df"], 1e-3)
+    close(fit.vif()["vif"], R["mixed_vif"], 1e-5)
     rows = fit.augment()
     close(rows["leverage"], R["mixed_leverage"], 1e-4)
     close(rows["cooks_distance"], R["mixed_cooks"], 1e-3, floor=1e-6)

@@ -51,7 +51,7 @@ def _several(value: Any) -> list[Any]:
     return [value] if isinstance(value, str) or not isinstance(value, Iterable) else list(value)
 
 
-def _powers(powers: Any) -> tuple[int, ...]:
+def checked_powers(powers: Any) -> tuple[int, ...]:
     found = tuple(sorted({checks.count("powers", power, 2) for power in _several(powers)}))
     if not found:
         raise ValueError("powers must hold at least one power")
@@ -116,7 +116,7 @@ def assumptions(
     suite = Kernel.of(
         kernel.assumptions,
         tests=tuple(sorted(set(names))),
-        powers=_powers(powers),
+        powers=checked_powers(powers),
         fraction=_fraction(fraction),
         studentise=checks.switch("studentise", studentise),
         lags=checks.count("lags", lags),

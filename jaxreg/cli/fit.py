@@ -30,15 +30,6 @@ _TABLE_OPTIONS = {
 _MODEL_OPTIONS = ("family", "link", "weights", "offset", "cov_type", "cluster", "lags", "order")
 
 
-def _family(name: str) -> str | jaxreg.Family:
-    if not (call := re.fullmatch(r"(tweedie|negative_binomial)\((.*)\)", name)):
-        return name
-    try:
-        return getattr(jaxreg, call[1])(float(call[2]))
-    except ValueError as error:
-        raise argparse.ArgumentTypeError(error) from None
-
-
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("formula", metavar="FORMULA", help='such as "y ~ x + C(batch)", in quotes')
@@ -48,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("the model").add_argument
     families = ", ".join([*FAMILIES, "tweedie(POWER)"])
-    add("--family", type=_family, metavar="NAME", help=families)
+    add("--family", metavar="NAME", help=families)
     add("--link", metavar="NAME", help="such as log or probit (default: the family's own)")
     add("--weights", metavar="COLUMN", help="precision weights, or a binomial's trials")
     add("--offset", metavar="COLUMN", help='a column, or an expression such as "log(area)"')
@@ -87,15 +78,14 @@ def _check(options: argparse.Namespace) -> None:
 def _read(options: argparse.Namespace) -> pl.DataFrame:
     from jaxreg.tables.formula import columns_needed  # Slow to import, and --help needs none of it.
 
-    columns, labels = columns_needed(options.formula, options.weights, options.offset)
+    needs = columns_needed(options.formula, options.weights, options.offset)
     ordered = [options.order] if options.order is not None else []
-    named = [*(options.by or ()), *([options.cluster] if options.cluster is not None else ())]
-    # A column that is also a variable must stay numeric: as a label, 0.5 would be text.
-    groups = [name for name in named if name not in [*(columns or ()), *ordered]]
+    clusters = [options.cluster] if options.cluster is not None else []
     return read_table(
         options.file,
-        columns=None if columns is None else [*columns, *ordered],
-        labels=[*labels, *groups],
+        columns=None if needs.everything else [*needs.variables, *ordered],
+        labels=[*needs.groups, *(options.by or ()), *clusters],
+        factors=needs.factors,
         others=options.table == "augment",
         encoding=options.encoding,
         decimal=options.decimal,

@@ -83,9 +83,13 @@ def balanced(design: Design, segments: Segments) -> Design:
 
 def rebased(design: Design, segments: Segments) -> Design:
     """As each group would code it alone, with its own first level as the reference."""
+    if len(segments) == 1:
+        return design
     recoded = {
         key: _Recoded(factor.levels, segments=segments, balanced=False)
         for key, factor in design.categoricals.items()
-        if factor.spans_intercept and factor.contrasts == TreatmentContrasts()
+        if type(factor) is Categorical
+        and factor.spans_intercept
+        and factor.contrasts == TreatmentContrasts()
     }
     return design.on({**design.factors, **recoded})

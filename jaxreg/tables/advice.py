@@ -1,5 +1,6 @@
 """Which assumptions look broken, in plain words, and what to do about each."""
 
+import dataclasses
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -7,12 +8,14 @@ import numpy as np
 import pandas as pd
 import scipy.special
 
+from jaxreg.arrays.diagnostics import Test
 from jaxreg.batch.threads import side_by_side
 from jaxreg.kernels.families import FAMILIES
 from jaxreg.kernels.tails import t_two_sided
 from jaxreg.tables import collinearity
 from jaxreg.tables.diagnose import assumption_tests
 from jaxreg.tables.model import Model
+from jaxreg.tables.per_row import row_measures
 from jaxreg.tables.report import p_value
 from jaxreg.tables.residuals import most_influential
 
@@ -36,32 +39,31 @@ def _assumptions(model: Model) -> Iterator[_Assumption]:
         wider = 'family="quasibinomial"'
     else:
         wider = 'family="quasipoisson" or "negative_binomial"'
-    allowed_for = "The robust errors of this fit allow for it."
     robust = errors not in (None, "classical", "observed")
-    yield _Assumption(
-        ("overdispersion",),
-        "The response varies more than its family allows",
-        allowed_for if robust else f"The errors are too small: use {wider}.",
-    )
-    yield _Assumption(
-        ("reset",),
-        "The relationship looks curved",
-        "Add poly(x, 2), a spline or an interaction, or "
-        + ("try another link." if model.kind == "glm" else "transform the response."),
-    )
-    if model.kind == "lmm":
-        remedy = "Give weights=, take the log of the response, or add a random slope."
-    else:
-        remedy = 'The errors may be wrong: use cov_type="HC3", give weights=, or take logs.'
-    problem = "The spread of the residuals is not constant"
-    for test in ("breusch_pagan", "white"):
-        yield _Assumption((test,), problem, allowed_for if robust else remedy)
+    curved = "Add poly(x, 2), a spline or an interaction, or "
+    curved += "try another link." if model.kind == "glm" else "transform the response."
+    if model.data.roles.order is not None:
+        curved += " Serial correlation can mimic a curve."
+    yield _Assumption(("reset",), "The relationship looks curved", curved)
+    # Robust errors allow for the next problems, and dependent rows spoil the tests of the rest.
+    if not robust:
+        yield _Assumption(
+            ("overdispersion",),
+            "The response varies more than its family allows",
+            f"The errors are too small: use {wider}.",
+        )
+        if model.kind == "lmm":
+            remedy = "Give weights=, take the log of the response, or add a random slope."
+        else:
+            remedy = 'The errors may be wrong: use cov_type="HC3", give weights=, or take logs.'
+        for test in ("breusch_pagan", "white"):
+            yield _Assumption((test,), "The spread of the residuals is not constant", remedy)
+    if errors in ("cluster", "newey_west"):
+        return
     yield _Assumption(
         ("breusch_godfrey",),
         "Neighbouring residuals are correlated",
-        allowed_for
-        if errors == "newey_west"
-        else 'The errors are wrong: use cov_type="newey_west" with lags=, or model the trend.',
+        'The errors are wrong: use cov_type="newey_west" with lags=, or model the trend.',
     )
     yield _Assumption(
         ("shapiro_wilk", "anderson_darling"),
@@ -94,8 +96,24 @@ def _evidence(name: str, p_values: np.ndarray, grouped: bool) -> str | None:
     return f" in {clear:,} of {len(tested):,} groups ({name}, Bonferroni)" if clear else None
 
 
+@np.errstate(all="ignore")
+def _allowing_for_rare_counts(model: Model, pearson: Test) -> Test:
+    """Pearson's statistic varies by a further Σ1/μ − n²/Σμ, which is large for rare counts."""
+    data = model.data
+    means = row_measures(model)["fitted"] * (1 if data.weights is None else data.weights)
+    total, inverses = (
+        np.bincount(data.segments.owner, v, len(model.fit)) for v in (means, 1 / means)
+    )
+    shrink = 1 / (1 + (inverses - model.fit.nobs**2.0 / total) / (2 * pearson.df))
+    return dataclasses.replace(
+        pearson, statistic=shrink * pearson.statistic, df=shrink * pearson.df
+    )
+
+
 def _broken(model: Model) -> list[str]:
     tests, findings = assumption_tests(model, None), {}
+    if model.estimator.family is FAMILIES["poisson"]:
+        tests["overdispersion"] = _allowing_for_rare_counts(model, tests["overdispersion"])
     for names, problem, remedy in _assumptions(model):
         found = ((name, tests[name].p_value) for name in names if name in tests)
         name, p_values = next(((n, p) for n, p in found if not np.isnan(p).all()), ("", None))
@@ -130,10 +148,12 @@ def _influential(model: Model) -> list[str]:
         return []
     owner, rows, found = most_influential(model, 1)
     large = found["cooks_distance"] > _LARGE_COOKS
-    if model.grouping.by and large.sum() < _MANY_GROUPS * len(large):
-        # Small groups pass the cut-off by chance, so these rows must be clear outliers too.
+    if model.grouping.by:
+        # Some groups pass the cut-off by chance, and most tiny ones do.
+        sizeable = large & (model.fit.nobs >= 5 * model.fit.rank)[owner]
         chance = t_two_sided(found["rstudent"], model.fit.df_resid[owner] - 1)
         large &= chance * model.data.segments.rows < 0.05
+        large |= sizeable & (sizeable.sum() >= _MANY_GROUPS * len(large))
     if not large.any():
         return []
     remedy = "Check such rows with influential(), and refit without them to see what rests on them."

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from jaxreg.arrays import checks
-from jaxreg.tables.absent_levels import balanced
+from jaxreg.tables.absent_levels import balanced, rebased
 from jaxreg.tables.formula import Term, label
 from jaxreg.tables.model import Model
 from jaxreg.tables.wald import JointTest, joint_test, wald
@@ -23,17 +23,22 @@ def _set_aside(terms: Sequence[Term], term: Term, kind: int) -> list[Term]:
     return [other for other in terms if kind == 2 and set(term) < set(other)]
 
 
+def drop_terms(model: Model, terms: Sequence[Term], set_aside: Sequence[Term] = ()) -> JointTest:
+    """Wald's test for dropping `terms` from the model that lacks those `set_aside`."""
+    model = model.for_testing([*terms, *set_aside])
+    design = model.data.fixed
+    given = design.columns_of(set_aside)
+    rows = np.eye(design.width)[np.concatenate([given, design.columns_of(terms)])]
+    return wald(model.fit, rows, given=len(given))
+
+
 def _wald_tests(model: Model, terms: Sequence[Term], kind: int) -> list[JointTest]:
-    design, tests = model.data.fixed, []
-    for term in terms:
-        given = design.columns_of(_set_aside(design.terms, term, kind))
-        rows = np.eye(design.width)[np.concatenate([given, design.columns_of([term])])]
-        tests.append(wald(model.fit, rows, given=len(given)))
-    return tests
+    every = model.data.fixed.terms
+    return [drop_terms(model, [term], _set_aside(every, term, kind)) for term in terms]
 
 
 def _deviance_tests(model: Model, terms: Sequence[Term], kind: int) -> list[JointTest]:
-    design, fit = model.data.fixed, model.fit
+    design, fit = rebased(model.data.fixed, model.data.segments), model.fit
 
     @functools.cache
     def refitted(kept: frozenset[Term]) -> tuple[np.ndarray, np.ndarray]:
@@ -95,8 +100,8 @@ def _squares_table(names: list[str], tests: JointTest, extra: dict[str, tuple]) 
         "df": df,
         "sum_sq": squares,
         "mean_sq": squares / np.where(df > 0, df, np.nan),
-        "statistic": np.pad(tests.statistic, untested, constant_values=np.nan),
-        "p_value": np.pad(tests.p_value, untested, constant_values=np.nan),
+        "statistic": np.pad(tests.statistic * 1.0, untested, constant_values=np.nan),
+        "p_value": np.pad(tests.p_value * 1.0, untested, constant_values=np.nan),
     }
 
 

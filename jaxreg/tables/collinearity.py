@@ -9,7 +9,7 @@ from jaxreg.arrays import diagnostics
 from jaxreg.batch.ragged import Bucket
 from jaxreg.tables.absent_levels import rebased
 from jaxreg.tables.diagnose import working_problem
-from jaxreg.tables.formula import label
+from jaxreg.tables.formula import Term, label
 from jaxreg.tables.model import Model
 
 
@@ -17,7 +17,7 @@ def _measure(model: Model) -> diagnostics.Collinearity:
     """Under a GLM's working weights, so that the VIFs are those of its standard errors."""
     data = model.data
     weights = working_problem(model)[1] if model.kind == "glm" else data.weights
-    design = rebased(data.fixed, data.segments) if len(model.grouping) > 1 else data.fixed
+    design = rebased(data.fixed, data.segments)
     terms = np.unique(design.column_terms, return_inverse=True)[1].tolist()
 
     def measure(bucket: Bucket) -> diagnostics.Collinearity:
@@ -27,12 +27,34 @@ def _measure(model: Model) -> diagnostics.Collinearity:
     return data.segments.map(measure, design.width)
 
 
+def _from_covariance(model: Model, terms: list[Term]) -> tuple[np.ndarray, np.ndarray]:
+    """For a mixed model, whose grouping changes what its predictors can tell apart; as in car."""
+    model = model.for_testing([])
+    design, known = model.data.fixed, ~np.isnan(model.fit.se)
+    scaled = np.nan_to_num(model.fit.cov / model.fit.se[:, None] / model.fit.se[..., None])
+    correlations = scaled + ~known[:, None] * np.eye(design.width)
+
+    def volume(some: list[Term]) -> np.ndarray:
+        columns = design.columns_of(some)
+        return np.linalg.det(correlations[:, columns[:, None], columns])
+
+    gvif, df = np.empty((len(known), len(terms))), np.empty((len(known), len(terms)), int)
+    for k, term in enumerate(terms):
+        gvif[:, k] = volume([term]) * volume([t for t in terms if t != term]) / volume(terms)
+        df[:, k] = known[:, design.columns_of([term])].sum(axis=1)
+    return np.where(df > 0, gvif, np.nan), df
+
+
 @np.errstate(all="ignore")
 def vif(model: Model) -> dict[str, Any]:
-    design, found = model.data.fixed, _measure(model)
+    design = model.data.fixed
     terms = [design.terms[k] for k in np.unique(design.column_terms)]
     slopes = [k for k, term in enumerate(terms) if term]
-    gvif, df = np.asarray(found.gvif)[:, slopes], np.asarray(found.term_df)[:, slopes]
+    if model.kind == "lmm":
+        gvif, df = _from_covariance(model, [terms[k] for k in slopes])
+    else:
+        found = _measure(model)
+        gvif, df = np.asarray(found.gvif)[:, slopes], np.asarray(found.term_df)[:, slopes]
     names = [label(terms[k]) for k in slopes]
     return {"term": names, "df": df, "vif": gvif, "se_inflation": gvif ** (0.5 / df)}
 

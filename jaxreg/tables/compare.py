@@ -6,17 +6,18 @@ from typing import Any
 import numpy as np
 
 from jaxreg.kernels.results.lmm import LMMFit
+from jaxreg.tables.anova import drop_terms
 from jaxreg.tables.design import Design
 from jaxreg.tables.frames import Text
 from jaxreg.tables.model import Model
 from jaxreg.tables.nesting import check_comparable, fixed_within, random_within
 from jaxreg.tables.result import TableFit
-from jaxreg.tables.wald import JointTest, joint_test, wald
+from jaxreg.tables.wald import JointTest, joint_test
 
 
-def _size(model: Model) -> float:
+def _size(model: Model) -> tuple[int, int]:
     """Orders the models the same way in every group."""
-    return model.data.fixed.width + float((model.fit.n_parameters - model.fit.rank).max())
+    return int(model.fit.n_parameters.max()), model.data.fixed.width
 
 
 def _on_one_criterion(models: list[Model]) -> tuple[list[Model], str]:
@@ -39,12 +40,11 @@ def _on_one_criterion(models: list[Model]) -> tuple[list[Model], str]:
 
 
 def _robust_test(small: Design, large: Model) -> JointTest | None:
-    """Wald's test under the larger model's covariance, where the smaller only drops columns."""
-    names = large.data.fixed.names
-    if not set(small.names) <= set(names):
+    """Wald's test under the larger model's covariance, where the smaller only drops terms."""
+    design = large.data.fixed
+    if sorted(design.only(small.terms).names) != sorted(small.names):
         return None
-    dropped = [k for k, name in enumerate(names) if name not in small.names]
-    return wald(large.fit, np.eye(len(names))[dropped])
+    return drop_terms(large, [term for term in design.terms if term not in small.terms])
 
 
 @np.errstate(all="ignore")

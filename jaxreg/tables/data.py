@@ -12,7 +12,7 @@ from jaxreg.batch.threads import side_by_side
 from jaxreg.tables import limits
 from jaxreg.tables.design import Design
 from jaxreg.tables.expressions import Expression
-from jaxreg.tables.factors import Categorical, Factor, Numeric, stray_words
+from jaxreg.tables.factors import Categorical, Factor, Numeric, are_measurements, stray_words
 from jaxreg.tables.formula import Formula
 from jaxreg.tables.frames import Frame
 from jaxreg.tables.grouping import Arrangement, Grouping
@@ -156,6 +156,11 @@ def _check_stray_words(frame: Frame, formula: Formula, values: Mapping[Expressio
             raise ValueError(
                 f"column {key.text!r} holds numbers, but also {listed(words)}. "
                 f"Correct that, or write C({key.quoted}) if it is a factor"
+            )
+        if are_measurements(factor.levels):
+            raise ValueError(
+                f"column {key.text!r} holds numbers as text. "
+                f"Convert it, or write C({key.quoted}) if it is a factor"
             )
 
 

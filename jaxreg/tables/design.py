@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import itertools
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import formulaic
@@ -60,6 +60,11 @@ class Design:
         """Some terms, coded as they are in the whole."""
         blocks = tuple(block for block in self.blocks if block.term in terms)
         return type(self)(tuple(t for t in self.terms if t in terms), blocks, self.factors)
+
+    def ending_with(self, last: Sequence[Term]) -> Self:
+        terms = (*(term for term in self.terms if term not in last), *last)
+        blocks = sorted(self.blocks, key=lambda block: terms.index(block.term))
+        return type(self)(terms, tuple(blocks), self.factors)
 
     def on(self, values: Mapping[Expression, Factor]) -> Self:
         """The same columns, from other values of the factors."""

@@ -10,14 +10,21 @@ from jaxreg.arrays import diagnostics
 from jaxreg.arrays.diagnostics import Test
 from jaxreg.batch.ragged import Bucket
 from jaxreg.kernels.families import FAMILIES
+from jaxreg.tables.anova import drop_terms
+from jaxreg.tables.design import Design
+from jaxreg.tables.expressions import Expression
+from jaxreg.tables.factors import Numeric
+from jaxreg.tables.learning import Learner
 from jaxreg.tables.model import Model
 from jaxreg.tables.per_row import row_measures
+from jaxreg.tables.shrinkage import row_blocks
+from jaxreg.tables.transforms import scale
 
 _IN_ROW_ORDER = ("rainbow", "harvey_collier", "durbin_watson", "breusch_godfrey", "autocorrelation")
 _APPLYING = {
     "ols": diagnostics.TESTS,
     "glm": ("reset", "breusch_godfrey", "autocorrelation"),
-    "lmm": ("breusch_pagan", "jarque_bera", "omnibus", "anderson_darling", "shapiro_wilk"),
+    "lmm": ("reset", "breusch_pagan", "jarque_bera", "omnibus", "anderson_darling", "shapiro_wilk"),
 }
 
 
@@ -62,13 +69,41 @@ def _effects_normality(model: Model) -> dict[str, Test]:
     return dict(zip(names, units.segments.map(tests, 1), strict=True))
 
 
-def assumption_tests(model: Model, serial: bool | None, **options: Any) -> dict[str, Test]:
-    """`options` are those of `diagnostics.assumptions`. A fit that is not ok gets NaN."""
+@np.errstate(all="ignore")
+def _reset_by_refitting(model: Model, powers: Any) -> Test:
+    """RESET under the fit's own covariance, for errors that are not independent and alike."""
+    data, owner = model.data, model.data.segments.owner
+    eta = np.empty(data.segments.rows)
+    for rows in row_blocks(len(eta), data.fixed.width):
+        eta[rows] = (data.fixed.rows(rows) * np.nan_to_num(model.fit.coef[owner[rows]])).sum(axis=1)
+    standard = scale(Learner(data.segments, None, None), eta, center=() in data.fixed.terms)
+    exponents, key = diagnostics.checked_powers(powers), Expression("fitted", False)
+    added = Numeric(standard[:, None] ** np.array(exponents), exponents)
+    terms = (*data.fixed.terms, (key,))
+    found = drop_terms(model.with_design(Design.of(terms, {**data.values, key: added})), [(key,)])
+    df = np.where(found.df > 0, found.df, np.nan)
+    is_f = np.isfinite(found.df_denominator) & (found.df > 0)
+    return Test(
+        statistic=found.statistic,
+        df=df,
+        df_denominator=np.where(is_f, found.df_denominator, np.nan),
+        distribution=None,
+        approximate_p=found.p_value,
+    )
+
+
+def assumption_tests(
+    model: Model, serial: bool | None, lags: int = 1, powers: Any = (2, 3)
+) -> dict[str, Test]:
+    """A fit that is not ok gets NaN."""
     data = model.data
     if serial:
         model.require("serial=True", "ols", "glm")
     ordered = data.roles.order is not None if serial is None else serial
     names = [name for name in _APPLYING[model.kind] if ordered or name not in _IN_ROW_ORDER]
+    refitted = {}
+    if model.kind == "lmm" or model.fit.meat is not None:
+        refitted[names.pop(0)] = _reset_by_refitting(model, powers)
     y, weights = working_problem(model)
 
     def tests(bucket: Bucket) -> list[Test]:
@@ -77,13 +112,15 @@ def assumption_tests(model: Model, serial: bool | None, **options: Any) -> dict[
             bucket.column(y),
             weights=bucket.weights(weights),
             tests=names,
-            **options,
+            lags=lags,
+            powers=powers,
             **model.estimator.engine,
         )
         return list(found.values())
 
-    found = dict(zip(names, data.segments.map(tests, data.fixed.width), strict=True))
-    found = _overdispersion(model) | found | _effects_normality(model)
+    results = data.segments.map(tests, data.fixed.width) if names else []
+    found = _overdispersion(model) | refitted | dict(zip(names, results, strict=True))
+    found |= _effects_normality(model)
     return jax.tree.map(lambda values: np.where(model.fit.ok, values, np.nan), OrderedDict(found))
 
 

@@ -10,12 +10,18 @@ from typing import NamedTuple, Self
 
 from formulaic.transforms import TRANSFORMS
 
-SUMMARIES = ("mean", "median", "min", "max", "sum", "std", "var")
+from jaxreg.tables.names import spelt_alike
+
+SUMMARIES = ("mean", "median", "min", "max", "sum", "std", "sd", "var")
+NUMBER = "__number__"
 SUMMARY = "__summary__"
 # A missing value passes through any expression, as in R, unless it calls one of these.
-_SEEING_MISSING = {"lag", "fillna", "nan_to_num", "isna", "isnull", "notna", "notnull", "isnan"}
+_SEEING_MISSING = {"lag", "fillna", "nan_to_num", "isna", "isnull", "notna", "notnull"}
+_SEEING_MISSING |= {"isnan", "isfinite"}
+_CHOOSING = ("np.where", "ifelse")
 _QUOTED = re.compile(r"""("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|`([^`]*)`""")
 _NOT_COLUMNS = {"np", "contr", "Treatment", "Sum", "Helmert", "Diff", "Poly", "int", "float", "str"}
+_NOT_COLUMNS |= {"TRUE", "FALSE"}
 
 
 class Compiled(NamedTuple):
@@ -23,7 +29,8 @@ class Compiled(NamedTuple):
     values: dict[str, str]
     """Names in the code, and the columns or variables that they stand for, which may be dotted."""
     functions: frozenset[str]
-    sees_missing: bool
+    strict: frozenset[str]
+    """The values that make a row missing where they are."""
     outer: str | None
     """The function that is called last."""
     labelled: str | None
@@ -44,12 +51,16 @@ class _Rewriter(ast.NodeTransformer):
         self.values: dict[str, str] = {}
         self.functions: set[str] = set()
         self.methods: set[str] = set()
+        self.strict: set[str] = set()
+        self._in_branch = False
         nodes = list(ast.walk(tree))
         self.bound = {node.arg for node in nodes if isinstance(node, ast.arg)}
         names = (node for node in nodes if isinstance(node, ast.Name))
         self.bound |= {name.id for name in names if isinstance(name.ctx, ast.Store)}
 
     def _value(self, name: str) -> ast.Name:
+        if not self._in_branch:
+            self.strict.add(name)
         return ast.Name(self.values.setdefault(name, f"__value{len(self.values)}__"), ast.Load())
 
     def visit_Name(self, node: ast.Name | ast.Attribute) -> ast.AST:
@@ -60,11 +71,24 @@ class _Rewriter(ast.NodeTransformer):
 
     visit_Attribute = visit_Name
 
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        """As in R, arithmetic counts truth values. NumPy would take their sum to mean "or"."""
+        self.generic_visit(node)
+        if not isinstance(node.op, ast.BitAnd | ast.BitOr | ast.BitXor):
+            self.functions.add(NUMBER)
+            node.left = ast.Call(ast.Name(NUMBER, ast.Load()), [node.left], [])
+        return node
+
     def visit_Call(self, node: ast.Call) -> ast.AST:
         name, function = _dotted(node.func), node.func
         if name == "Q" and len(node.args) == 1 and isinstance(node.args[0], ast.Constant):
             return self._value(str(node.args[0].value))
-        node.args = [self.visit(argument) for argument in node.args]
+        within = self._in_branch
+        for position, argument in enumerate(node.args):
+            # A branch that is not chosen may be missing.
+            self._in_branch = within or (name in _CHOOSING and position > 0)
+            node.args[position] = self.visit(argument)
+        self._in_branch = within
         node.keywords = [self.visit(keyword) for keyword in node.keywords]
         last = function.attr if isinstance(function, ast.Attribute) else name or ""
         self.methods.add(last)
@@ -85,7 +109,7 @@ class _Rewriter(ast.NodeTransformer):
 
     def _summary(self, name: str, argument: ast.expr, ddof: int) -> ast.Call:
         self.functions.add(SUMMARY)
-        arguments = [argument, ast.Constant(name), ast.Constant(ddof)]
+        arguments = [argument, ast.Constant(name.replace("sd", "std")), ast.Constant(ddof)]
         return ast.Call(ast.Name(SUMMARY, ast.Load()), arguments, [])
 
 
@@ -102,8 +126,9 @@ def _compile(text: str) -> Compiled:
         if outer in ("C", "factor") and tree.body.args:
             labelled = values.get(_dotted(tree.body.args[0]) or "")
     code = compile(tree, "<formula>", "eval")
-    sees_missing = bool(rewriter.methods & _SEEING_MISSING)
-    return Compiled(code, values, frozenset(rewriter.functions), sees_missing, outer, labelled)
+    strict = frozenset(() if rewriter.methods & _SEEING_MISSING else rewriter.strict)
+    aliases = frozenset(rewriter.values[name] for name in strict)
+    return Compiled(code, values, frozenset(rewriter.functions), aliases, outer, labelled)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -117,6 +142,13 @@ class Expression:
         """`weights=` and `offset=` name a column, or call a function, as in `log(area)`."""
         call = re.fullmatch(r"([\w.]+)\(.*\)", text.strip())
         known = call and call[1].split(".")[0] in {*TRANSFORMS, "sqrt"}
+        if (
+            available
+            and not known
+            and spelt_alike(text, available) is None
+            and re.search(r"[*/+]", text)
+        ):
+            raise ValueError(f"there is no column {text!r}; for arithmetic, write I({text})")
         return cls(text, text in available or not known)
 
     @property

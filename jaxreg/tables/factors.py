@@ -15,6 +15,8 @@ from jaxreg.tables.frames import as_column
 from jaxreg.tables.levels import Levels, listed
 
 _DAY = np.timedelta64(1, "D")
+_NUMBER = "\\s*[-+−]?[.,]?[0-9][0-9.,' \u00a0]*(?:[eE][-+]?[0-9]+)?\\s*"
+_FEW_DOSES = 10
 
 
 def as_numbers(values: Any) -> np.ndarray:
@@ -34,16 +36,28 @@ def as_numbers(values: Any) -> np.ndarray:
     return column.to_numpy(float, na_value=np.nan)
 
 
+def _spell_numbers(labels: pd.Index) -> np.ndarray:
+    return np.asarray(labels.astype(str).str.fullmatch(_NUMBER), bool)
+
+
 def stray_words(levels: Levels) -> list[Any]:
     """The words in a column of text that is mostly numbers."""
     labels = pd.Index(levels.labels)
-    if labels.dtype.kind != "O" or not any(str(label).strip()[-1:].isdigit() for label in labels):
+    if not any(isinstance(label, str) and label.strip()[-1:].isdigit() for label in labels):
         return []
-    numeric = ~np.isnan(pd.to_numeric(labels.astype(str).str.replace(",", "."), errors="coerce"))
+    numeric = _spell_numbers(labels)
     rows = np.bincount(levels.codes[levels.codes >= 0], minlength=len(labels))
     if rows[numeric].sum() <= rows[~numeric].sum():
         return []
     return labels[~numeric & (rows > 0)].tolist()
+
+
+def are_measurements(levels: Levels) -> bool:
+    """Whether text holds too many different decimal numbers to be a factor's labels."""
+    labels = pd.Index(levels.labels)
+    if len(labels) <= _FEW_DOSES or not _spell_numbers(labels).all():
+        return False
+    return bool(labels.astype(str).str.contains("[.,]").any())
 
 
 @dataclasses.dataclass(frozen=True)

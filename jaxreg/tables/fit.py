@@ -10,7 +10,7 @@ from jaxreg.kernels.families import FAMILIES, Family
 from jaxreg.kernels.links import Link
 from jaxreg.tables.data import Roles, prepare
 from jaxreg.tables.expressions import Expression
-from jaxreg.tables.formula import Formula, parse
+from jaxreg.tables.formula import Formula, columns_needed, parse
 from jaxreg.tables.frames import Frame
 from jaxreg.tables.model import Estimator, Model
 from jaxreg.tables.names import find_column
@@ -103,6 +103,8 @@ def fit(
     keys = [by] if isinstance(by, str) else list(by) if isinstance(by, Sequence) else []
     spoken_for = [*keys, weights, offset, cluster]
     parsed = parse(formula, (name for name in table.names if name not in spoken_for))
+    if len(table.names) < table.data.shape[1] and columns_needed(formula).everything:
+        raise ValueError('"." needs every column to have text as its name')
     options = {
         "link": link,
         "cov_type": cov_type,

@@ -135,6 +135,10 @@ def _cached(text: str, available: tuple[str, ...]) -> Formula:
         return _parse(text, available)
     except (FormulaicError, SyntaxError, ValueError, RecursionError) as error:
         reason = error.msg if isinstance(error, SyntaxError) else str(error).splitlines()[0]
+        if "as.factor(" in text:
+            reason = "write C(x) for as.factor(x)"
+        elif reason.startswith("Missing operator"):
+            reason += " A name with spaces or symbols goes in backticks, as in `cell temp`"
         raise ValueError(f"cannot read the formula {text[:200]!r}: {reason}") from None
 
 
@@ -152,20 +156,31 @@ def parse(text: str, available: Iterable[str] = ()) -> Formula:
     return _cached(text, tuple(available) if "." in text else ())
 
 
-def columns_needed(formula: str, *options: str | None) -> tuple[list[str] | None, list[str]]:
-    """The columns that a formula and its `weights` or `offset` use, and those that are labels.
+class Needs(NamedTuple):
+    """Columns by their use. One may have several."""
 
-    The first is None if the formula takes every column with `.`.
+    variables: list[str]
+    factors: list[str]
+    """Those inside `C(...)`."""
+    groups: list[str]
+    everything: bool
+    """Whether `.` takes all other columns as variables."""
+
+
+def columns_needed(formula: str, *options: str | None) -> Needs:
+    """What a formula and its `weights` or `offset` read.
 
     >>> columns_needed("log(y) ~ C(dose) + (1 | `cell id`)", "log(area)")
-    (['y', 'dose', 'cell id', 'area'], ['dose', 'cell id'])
+    Needs(variables=['y', 'area'], factors=['dose'], groups=['cell id'], everything=False)
     """
     parsed = parse(formula)
     grouping = parsed.random.factors if parsed.random else ()
-    expressions = [*parsed.modelled(), *grouping, *parsed.offsets]
+    expressions = [*parsed.modelled(), *parsed.offsets, *(g for g in grouping if not g.is_name)]
     expressions += [Expression.of_option(option) for option in options if option]
-    labels = [e.factor_column for e in expressions if e.factor_column]
-    labels += [factor.text for factor in grouping if factor.is_name]
-    columns = list(dict.fromkeys(name for e in expressions for name in e.columns()))
-    takes_all = any(token.token == "." for token in tokenize(formula))
-    return None if takes_all else columns, list(dict.fromkeys(labels))
+    variables = [name for e in expressions for name in e.columns() if name != e.factor_column]
+    return Needs(
+        list(dict.fromkeys(variables)),
+        list(dict.fromkeys(e.factor_column for e in expressions if e.factor_column)),
+        [factor.text for factor in grouping if factor.is_name],
+        any(token.token == "." for token in tokenize(formula)),
+    )

@@ -1,5 +1,6 @@
 """The caller's data frame, pandas or polars: its columns as arrays, and results of its kind."""
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -18,20 +19,30 @@ class Text(NamedTuple):
     values: Sequence[str]
 
 
+def _labels(values: Any) -> pd.Categorical:
+    codes, labels = pd.factorize(values, sort=True)
+    return pd.Categorical.from_codes(codes, pd.Index(labels), validate=False)
+
+
 def _from_objects(values: Any) -> Any:
     kind = pd.api.types.infer_dtype(values, skipna=True)
-    if kind == "integer":
-        return pd.array(values, "Int64")
-    if kind in ("floating", "mixed-integer-float", "decimal", "boolean", "empty"):
-        return np.where(pd.isna(values), np.nan, values).astype(float)
+    if kind == "string":
+        return _labels(values)
+    if kind == "boolean":
+        return pd.array(values, "boolean")
     if kind in ("date", "datetime", "datetime64"):
         return pd.to_datetime(values).array
     if kind in ("timedelta", "timedelta64"):
         return pd.to_timedelta(values).array
-    if kind != "string":
-        values = pd.Series(values, dtype=object).map(str, na_action="ignore")
-    codes, labels = pd.factorize(values, sort=True)
-    return pd.Categorical.from_codes(codes, pd.Index(labels), validate=False)
+    if kind == "period":
+        return _labels(values).as_ordered()
+    objects = pd.Series(np.asarray(values, object))
+    # Numbers, unless that loses a value or merges two, as it would for long decimal IDs.
+    with contextlib.suppress(TypeError, ValueError, OverflowError):
+        numbers = pd.array(objects, "Int64") if kind == "integer" else pd.to_numeric(objects)
+        if kind == "floating" or len(numbers.dropna().unique()) == objects.nunique():
+            return as_column(numbers if kind == "integer" else numbers.astype(float))
+    return _labels(objects.map(str, na_action="ignore"))
 
 
 def as_column(values: Any) -> Any:
@@ -42,6 +53,8 @@ def as_column(values: Any) -> Any:
     if isinstance(values, pd.Categorical) or values.dtype.kind in "biuf":
         return values
     if values.dtype.kind in "mM":
+        if isinstance(values.dtype, pd.ArrowDtype):
+            return _from_objects(np.asarray(values, object))
         return pd.Series(values).array
     if values.dtype.kind == "c":
         raise TypeError("complex numbers cannot be fitted")
@@ -70,10 +83,17 @@ def _foreign_column(series: nw.Series) -> Any:
         return _text_column(series)
     if dtype.is_nested():
         raise TypeError(f"column {series.name!r} holds {dtype}, which a model cannot use")
-    if dtype.is_integer() and series.null_count():
+    if dtype in (nw.Decimal, nw.Int128, nw.UInt128):
+        numbers = series.cast(nw.Float64)
+        if numbers.n_unique() < series.n_unique():
+            return _text_column(series)
+        series = numbers
+    elif dtype == nw.Boolean and series.null_count():
+        return pd.arrays.BooleanArray(
+            series.fill_null(False).to_numpy(), series.is_null().to_numpy()
+        )
+    elif dtype.is_integer() and series.null_count():
         return pd.arrays.IntegerArray(series.fill_null(0).to_numpy(), series.is_null().to_numpy())
-    if dtype == nw.Decimal or (dtype == nw.Boolean and series.null_count()):
-        series = series.cast(nw.Float64)
     column = as_column(series.to_numpy())
     zone = getattr(dtype, "time_zone", None)
     return column.tz_localize("UTC").tz_convert(zone) if zone else column
@@ -88,10 +108,19 @@ def _unused_name(name: str, taken: Any) -> str:
 class Frame:
     """A snapshot of a data frame, which later changes to it do not reach."""
 
-    def __init__(self, native: Any) -> None:
+    is_pandas: bool
+
+    def __init__(self, native: Any, like: "Frame | None" = None) -> None:
+        """A mapping of columns becomes a pandas frame, or the kind that it is to be `like`."""
         if isinstance(native, Mapping):
-            native = pd.DataFrame(native)
+            foreign = like is not None and not like.is_pandas
+            native = (
+                like.build(native, {}) if like is not None and foreign else pd.DataFrame(native)
+            )
         elif isinstance(native, pd.DataFrame):
+            if native.columns.has_duplicates:
+                twice = native.columns[native.columns.duplicated()][0]
+                raise ValueError(f"the frame has two columns called {twice!r}; rename one")
             # From pandas 3, a shallow copy is copied on write.
             native = native.copy(deep=pd.__version__.startswith("2."))
         try:
@@ -123,7 +152,9 @@ class Frame:
 
     def holds_text(self, name: str) -> bool:
         """Whether the column is plain text, which its owner has not declared a factor."""
-        return self.data[find_column(name, self.names)].dtype in (nw.String, nw.Object)
+        name = find_column(name, self.names)
+        declared = self.data[name].dtype in (nw.Categorical, nw.Enum)
+        return not declared and isinstance(self.column(name), pd.Categorical)
 
     def levels(self, name: str, rows: np.ndarray | None = None) -> Levels:
         column = self.column(name)

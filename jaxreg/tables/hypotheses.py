@@ -8,6 +8,7 @@ import numpy as np
 from formulaic.errors import FormulaicError
 from formulaic.utils.constraints import LinearConstraints
 
+from jaxreg.tables.anova import drop_terms
 from jaxreg.tables.design import Design
 from jaxreg.tables.estimates import meaningless
 from jaxreg.tables.formula import label
@@ -23,6 +24,8 @@ def _constraints(text: str, design: Design) -> tuple[np.ndarray, np.ndarray, np.
     columns = {name: f"c{k}" for k, name in enumerate(design.names)}
     wholes = {label(term): f"t{k}" for k, term in enumerate(design.terms)}
     known = wholes | columns
+    # With no equation, a term of one column is still a whole term.
+    alone = {columns[name]: wholes[name] for name in columns.keys() & wholes}
     # Names may hold brackets, commas, signs and spaces, so the parser sees stand-ins.
     names = "|".join(map(re.escape, sorted(known, key=len, reverse=True)))
     pattern = rf"`([^`]*)`|({names})(?![\w.\[(:])|({_NUMBER})(?!\w)|([^\s=+\-*/,()]+)"
@@ -34,7 +37,7 @@ def _constraints(text: str, design: Design) -> tuple[np.ndarray, np.ndarray, np.
 
     rows, values, whole = [], [], []
     for piece in re.sub(pattern, stand_in, text).replace("==", "=").split(","):
-        if term := re.fullmatch(r"\s*t(\d+)\s*(=\s*0\.0\s*)?", piece):
+        if term := re.fullmatch(r"\s*t(\d+)\s*(=\s*0\.0\s*)?", alone.get(piece.strip(), piece)):
             matrix = np.eye(design.width)[design.column_terms == int(term[1])]
             constants = np.zeros(len(matrix))
         elif "t" in piece:
@@ -62,10 +65,16 @@ def test(model: Model, hypothesis: str | Sequence[str]) -> dict[str, Any]:
     contrasts, values, whole = _constraints(text, model.data.fixed)
     if not len(contrasts) or np.linalg.matrix_rank(contrasts) < len(contrasts):
         raise ValueError(f"the equations in {text!r} are empty, or repeat or contradict each other")
-    found = wald(fit, contrasts, values)
-    # A whole term means the same under any reference level; one coefficient does not.
-    unknown = meaningless(model) @ (contrasts[~whole] != 0).any(axis=0)
-    columns = {}
+    design, wrong, columns = model.data.fixed, meaningless(model), {}
+    involved = (contrasts != 0).any(axis=0)
+    if whole.all():
+        terms = [design.terms[k] for k in np.unique(design.column_terms[involved])]
+        found = drop_terms(model, terms)
+        # Within an interaction, a term is measured at the other factors' reference levels.
+        within = [t for t in terms if any(set(t) < set(u) for u in design.terms if u not in terms)]
+        unknown = (wrong & ~np.isnan(fit.coef))[:, design.columns_of(within)].any(axis=1)
+    else:
+        found, unknown = wald(fit, contrasts, values), wrong @ involved
     if len(contrasts) == 1 and not whole.any():
         columns["estimate"] = np.nan_to_num(fit.coef) @ contrasts[0] - values[0]
         columns["std_error"] = fit.predict_se(contrasts)[:, 0]

@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -15,8 +15,10 @@ from jaxreg.batch.operands import Lazy
 from jaxreg.batch.ragged import Bucket
 from jaxreg.kernels.families import Family
 from jaxreg.kernels.status import UNUSABLE_DATA, Status
+from jaxreg.tables.absent_levels import rebased
 from jaxreg.tables.data import ModelData
 from jaxreg.tables.design import Design
+from jaxreg.tables.formula import Term
 from jaxreg.tables.grouping import Grouping
 
 # Spare slots for units cost time in each group, and a new count of slots costs a compilation.
@@ -125,6 +127,15 @@ class Model:
     def with_design(self, design: Design) -> "Model":
         """Refitted to the same rows."""
         return Model.of(dataclasses.replace(self.data, fixed=design), self.estimator)
+
+    def for_testing(self, last: Sequence[Term]) -> "Model":
+        """Refitted, if any column is aliased, so that the `last` terms are the ones to lose theirs.
+
+        Dropping them then leaves all that the other terms span, in each group as it would alone.
+        """
+        if not (self.fit.status & Status.RANK_DEFICIENT.value).any():
+            return self
+        return self.with_design(rebased(self.data.fixed, self.data.segments).ending_with(last))
 
     def sample(self, groups: np.ndarray) -> "Model":
         """Only some groups, given in rising order. It cannot predict."""

@@ -174,7 +174,7 @@ def predict_columns(
     if observation and data.roles.weights:
         keys.append(data.roles.weights)
     variables = data.rowwise_variables
-    values = {key: variables[key].recall(new, rows, data.values[key]) for key in keys}
+    values = {key: variables[key].recall(new, rows, data.frame, data.values[key]) for key in keys}
 
     found = _population(model, request, values, segments)
     noise: Any = 0
@@ -213,7 +213,9 @@ def predict_columns(
 
 def predict(model: Model, new: Any, request: Request) -> Any:
     request.check(model)
-    frame, rows = _arranged(model, model.data.frame if new is None else Frame(new))
+    frame, rows = _arranged(
+        model, model.data.frame if new is None else Frame(new, model.data.frame)
+    )
     found = predict_columns(model, frame, rows, request, warn=True)
     restored = {name: rows.restore(values, len(frame)) for name, values in found.items()}
     return frame.extended([find_column(name, frame.names) for name in model.grouping.by], restored)

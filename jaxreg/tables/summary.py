@@ -89,7 +89,7 @@ def _coefficients(model: Model, level: float, exponentiate: bool) -> Section:
     if model.grouping.by:
         keys = model.grouping.names(slice(None))
         names["group"] = [key * (k == 0) for key in keys for k in range(len(terms))]
-    normal = np.isinf(flat["df"]).any()
+    normal = np.isinf(model.fit.df).any()
     columns = {
         **names,
         "term": terms * groups,

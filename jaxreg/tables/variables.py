@@ -2,6 +2,7 @@
 
 import builtins
 import dataclasses
+import difflib
 import functools
 from collections.abc import Mapping
 from typing import Any
@@ -12,7 +13,7 @@ from formulaic.transforms import TRANSFORMS
 
 from jaxreg.batch.ragged import Segments
 from jaxreg.tables import splines, transforms
-from jaxreg.tables.expressions import SUMMARY, Expression
+from jaxreg.tables.expressions import NUMBER, SUMMARY, Expression
 from jaxreg.tables.factors import (
     Categorical,
     Factor,
@@ -28,6 +29,16 @@ from jaxreg.tables.learning import Learner
 from jaxreg.tables.levels import listed
 from jaxreg.tables.names import find_column, spelt_alike
 
+
+def _counting(value: Any) -> Any:
+    is_truth = getattr(value, "dtype", None) is not None and value.dtype.kind == "b"
+    return value * 1.0 if is_truth else value
+
+
+def _log(x: Any, base: float | None = None) -> Any:
+    return np.log(x) if base is None else np.log(x) / np.log(base)
+
+
 _LEARNING: dict[str, Any] = {
     **{
         name: getattr(transforms, name)
@@ -41,12 +52,36 @@ _PLAIN: dict[str, Any] = {
     **{name: value for name, value in TRANSFORMS.items() if name not in ("hashed", "Q")},
     "C": categorical,
     "factor": categorical,
-    "sqrt": np.sqrt,
+    **{
+        name: getattr(np, name) for name in ("sqrt", "log1p", "expm1", "sin", "cos", "tan", "floor")
+    },
+    "log": _log,
+    "ifelse": np.where,
+    "TRUE": True,
+    "FALSE": False,
+    NUMBER: _counting,
     "exp10": lambda x: 10.0**x,
     "offset": lambda x: x,
     "cbind": lambda *columns: np.column_stack([as_numbers(column) for column in columns]),
 }
+_FROM_R = {"ns": 'cr(x, df=..., constraints="center")', "relevel": 'C(x, Treatment("level"))'}
 _PROBED_ROWS = 64
+
+
+def _for_arithmetic(column: Any, text: bool, strict: bool) -> Any:
+    if text:
+        return np.asarray(column, object)
+    if column.dtype.kind == "b" and strict and not isinstance(column, np.ndarray):
+        # Its missing rows are blanked afterwards.
+        return column.to_numpy(bool, na_value=False)
+    # Integers would overflow unnoticed, and float32 would round.
+    return as_numbers(column) if column.dtype.kind in "iuf" else column
+
+
+def _time_kind(column: Any) -> str:
+    if column.dtype.kind == "M":
+        return "dates without a time zone" if column.tz is None else "dates with a time zone"
+    return "durations" if column.dtype.kind == "m" else "no dates"
 
 
 def _same(a: Factor, b: Factor) -> bool:
@@ -85,17 +120,17 @@ class Variable:
         missing = np.zeros(rows.segments.rows, bool)
         for alias, (name, attributes) in self.columns.items():
             column = rows.take(frame.column(name))
-            missing |= pd.isna(column)
-            # Integers would overflow unnoticed, and float32 would round; labels must stay exact.
-            if column.dtype.kind in "iuf" and name != compiled.labelled:
-                column = as_numbers(column)
+            if alias in compiled.strict:
+                missing |= pd.isna(column)
+            if name != compiled.labelled:
+                column = _for_arithmetic(column, frame.holds_text(name), alias in compiled.strict)
             names[alias] = functools.reduce(getattr, attributes, pd.Series(column, copy=False))
         with np.errstate(all="ignore"):
             factor = as_factor(eval(compiled.code, names))
         size = len(factor.values if isinstance(factor, Numeric) else factor.levels.codes)
         if size != len(missing):
             raise ValueError(f"it gives {size:,} values for {len(missing):,} rows")
-        return factor.blanked(missing) if missing.any() and not compiled.sees_missing else factor
+        return factor.blanked(missing) if missing.any() else factor
 
     def _cause(self, frame: Frame) -> str | None:
         """The usual reasons for an error whose own message would not help."""
@@ -142,8 +177,12 @@ class Variable:
             "by group or to new rows; compute it as a column first"
         )
 
-    def recall(self, frame: Frame, rows: Arrangement, fitted: Factor) -> Factor:
-        """Its values on new rows, coded as the `fitted` ones were."""
+    def recall(self, frame: Frame, rows: Arrangement, source: Frame, fitted: Factor) -> Factor:
+        """Its values on new rows, coded as the `fitted` ones from the frame `source` were."""
+        for name in self.needs:
+            before, now = _time_kind(source.column(name)), _time_kind(frame.column(name))
+            if before != now and not pd.isna(frame.column(name)).all():
+                raise TypeError(f"column {name!r} held {before} in the fit, but holds {now} here")
         factor, text = self.evaluate(frame, rows)[0], self.expression.text
         if isinstance(fitted, Numeric):
             if isinstance(factor, Categorical):
@@ -187,6 +226,11 @@ def bind(expression: Expression, frame: Frame, context: Mapping[str, Any]) -> Va
     known |= _LEARNING
     for name in expression.compiled.functions:
         if name not in known:
-            find_column(name, [*_PLAIN, *_LEARNING], "function")
+            names = [other for other in (*_PLAIN, *_LEARNING) if not other.startswith("_")]
+            close = _FROM_R.get(name) or next(
+                iter(difflib.get_close_matches(name, names, 1, 0.8)), ""
+            )
+            hint = f"Did you mean {close}?" if close else "NumPy's are called np.name."
+            raise ValueError(f"there is no function {name!r}. {hint}")
         constants[name] = known[name]
     return Variable(expression, columns, constants)

@@ -45,6 +45,7 @@ write_json(list(
   splines = unname(fitted(lm(y ~ bs(x, df = 6), d))),
   mixed_f = column(anova(mixed, type = 2), "F value"),
   mixed_df = column(anova(mixed, type = 2), "DenDF"),
+  mixed_vif = unname(vif(mixed)[, 1]),
   mixed_leverage = unname(hatvalues(mixed)),
   mixed_cooks = unname(cooks.distance(mixed)),
   mixed_rstudent = unname(rstudent(mixed)),

@@ -9,10 +9,10 @@ import polars as pl
 from jaxreg.tables.files.cells import Cells
 from jaxreg.tables.files.dates import as_dates, looks_like_dates
 from jaxreg.tables.files.numbers import as_numbers
-from jaxreg.tables.files.spellings import stripped, without_missing
+from jaxreg.tables.files.spellings import stripped, without_missing, without_missing_levels
 
 _SHORTEST = r"^-?(?:0|[1-9][0-9]*)(?:\.0|\.[0-9]*[1-9])?$"
-_TOTAL = re.compile(r"(?i)\s*((grand )?totals?|sum|summe|gesamt|합계|총계):?\s*")
+_TOTAL = re.compile(r"(?i)\s*((grand )?totals?|sum|summe|gesamt|합계|총계|mean|average|평균)\b")
 
 
 def _exactly(text: pl.Series, *dtypes: type[pl.DataType]) -> pl.Series:
@@ -35,7 +35,30 @@ def variable(text: pl.Series, cells: Cells, decimal: str | None, dates: str | No
         words = without_missing(text).str.to_lowercase()
         if words.is_in(["true", "false"]).all():
             return words == "true"
-    return text
+    return without_missing_levels(text)
+
+
+def factor(text: pl.Series, cells: Cells, decimal: str | None, dates: str | None) -> pl.Series:
+    """Levels that are all plain numbers, such as 2.50 and 10.00, sort as numbers."""
+    text = without_missing_levels(stripped(text))
+    with contextlib.suppress(ValueError):
+        values = variable(text, cells, decimal, dates)
+        if values.n_unique() == text.n_unique() and not text.str.contains("^[+0][0-9]").any():
+            return values
+    return label(text, cells, decimal, dates)
+
+
+def label_and_variable(
+    text: pl.Series, cells: Cells, decimal: str | None, dates: str | None
+) -> pl.Series:
+    values, names = variable(text, cells, decimal, dates), stripped(text)
+    if values.dtype == pl.String:
+        return names
+    if (
+        merged := names.is_first_distinct() & ~values.is_first_distinct() & values.is_not_null()
+    ).any():
+        cells.refuse(names, merged, "equals another label as a number, so it cannot be both")
+    return values
 
 
 def label(text: pl.Series, cells: Cells, decimal: str | None, dates: str | None) -> pl.Series:
@@ -71,9 +94,13 @@ def passenger(text: pl.Series, cells: Cells) -> pl.Series:
 
 
 def check_for_totals(frame: pl.DataFrame, cells: Cells) -> None:
-    """A last row that is called a total, and is one, would be fitted as a wild observation."""
-    if frame.height > 2 and any(_TOTAL.fullmatch(cell or "") for cell in cells.last):
-        for column in frame.select(pl.selectors.numeric().cast(pl.Float64)):
-            if column[-1] and math.isclose(column[-1], column[:-1].sum(), rel_tol=1e-4):
-                place = cells.place(frame.height - 1)
-                raise ValueError(f"{place} sums up the rows above it; delete it")
+    """A last row of totals or means would be fitted as an observation."""
+    if frame.height <= 2:
+        return
+    called = any(_TOTAL.match(cell or "") for cell in cells.last)
+    columns = [c for c in frame.select(pl.selectors.numeric().cast(pl.Float64)) if c[-1]]
+    sums = sum(math.isclose(c[-1], c[:-1].sum(), rel_tol=1e-4) for c in columns)
+    means = sum(math.isclose(c[-1], c[:-1].mean() or 0, rel_tol=1e-3) for c in columns)  # type: ignore[arg-type]
+    # Without a label, only several sums of many rows are beyond chance.
+    if (called and sums + means) or (frame.height > 6 and sums >= 2):
+        raise ValueError(f"{cells.place(frame.height - 1)} sums up the rows above it; delete it")

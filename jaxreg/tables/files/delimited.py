@@ -26,7 +26,7 @@ def read_delimited(data: bytes, request: Request, encoding: str | None) -> Cells
     try:
         positions = request.positions(header)
     except ValueError as error:
-        if guessed is None or guessed.startswith("utf"):
+        if guessed in (None, "utf-16", "utf-8-sig") or data.isascii():
             raise
         raise ValueError(f"{error} (read as {guessed}; --encoding names another)") from None
     return _split(_with_regular_quotes(data, separator), separator, header, positions)

@@ -26,12 +26,12 @@ def _column_mark(text: pl.Series, cells: Cells) -> str:
         return "."
     if len(cells.marks) == 1:
         return next(iter(cells.marks))
-    # Semicolons separate the cells because the comma is the decimal mark.
-    usual = "," if cells.separator == ";" else "."
-    if cells.marks or not text.filter(either).str.contains(usual, literal=True).all():
+    # Semicolons hint at a decimal comma, which makes even a point doubtful.
+    points = text.filter(either).str.contains(".", literal=True).all()
+    if cells.marks or cells.separator == ";" or not points:
         problem = "may have a decimal mark or a thousands separator; use --decimal . or --decimal ,"
         cells.refuse(text, either, problem)
-    return usual
+    return "."
 
 
 def _cast(text: pl.Series) -> pl.Series:

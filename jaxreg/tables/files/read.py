@@ -8,7 +8,14 @@ from pathlib import Path
 import polars as pl
 
 from jaxreg.tables.files.cells import NO_ROWS
-from jaxreg.tables.files.columns import check_for_totals, label, passenger, variable
+from jaxreg.tables.files.columns import (
+    check_for_totals,
+    factor,
+    label,
+    label_and_variable,
+    passenger,
+    variable,
+)
 from jaxreg.tables.files.dates import ORDERS
 from jaxreg.tables.files.delimited import read_delimited
 from jaxreg.tables.files.header import Header, Request
@@ -31,6 +38,7 @@ def read_table(
     *,
     columns: Iterable[str] | None = None,
     labels: Iterable[str] = (),
+    factors: Iterable[str] = (),
     others: bool = False,
     encoding: str | None = None,
     decimal: str | None = None,
@@ -41,7 +49,8 @@ def read_table(
 
     Args:
         columns: The columns needed, which come back under these names; None for all.
-        labels: Columns that name groups or levels, so that `007` and `NA` are kept as they are.
+        labels: Columns that name groups, so that `007` and `NA` are kept as they are.
+        factors: Columns of a factor's levels, which are like labels but may be missing.
         others: Also return the columns that are not needed, unchanged.
         encoding: A text file's encoding, in place of the detected one.
         decimal: The decimal mark, "." or ",", in place of the one that the file shows.
@@ -52,8 +61,8 @@ def read_table(
         raise ValueError(f"decimal must be '.' or ','; got {decimal!r}")
     if dates not in (None, *ORDERS):
         raise ValueError(f"dates must be one of {', '.join(ORDERS)}; got {dates!r}")
-    labels = tuple(labels)
-    names = tuple(dict.fromkeys([*(columns or ()), *labels]))
+    labels, factors, variables = tuple(labels), tuple(factors), tuple(columns or ())
+    names = tuple(dict.fromkeys([*variables, *labels, *factors]))
     request = Request(names, everything=columns is None or not names, others=others)
     options = {"encoding": encoding, "decimal": decimal, "dates": dates, "sheet": sheet}
     try:
@@ -70,8 +79,12 @@ def read_table(
             cells = read_delimited(data, request, encoding)
 
         def typed(text: pl.Series) -> pl.Series:
+            if text.name in labels and text.name in variables:
+                return label_and_variable(text, cells, decimal, dates)
             if text.name in labels:
                 return label(text, cells, decimal, dates)
+            if text.name in factors and text.name not in variables:
+                return factor(text, cells, decimal, dates)
             if request.everything or text.name in names:
                 return variable(text, cells, decimal, dates)
             return passenger(text, cells)

@@ -20,6 +20,16 @@ def without_missing(text: pl.Series) -> pl.Series:
     return text.set(text.str.contains(_MISSING).fill_null(False), None)
 
 
+def without_missing_levels(text: pl.Series) -> pl.Series:
+    """`none` or `-` may well be a level, and so may `NA` among codes such as `EU`."""
+    absent = text.str.contains(r"(?i)^(?:na|nan|n/a|<na>|null|#(?:n/a|nv))$").fill_null(False)
+    if not absent.any():
+        return text
+    if text.filter(~absent).str.contains("^[A-Z]{2,5}$").all():
+        absent &= text != "NA"
+    return text.set(absent, None)
+
+
 def marks_shown(text: pl.Series) -> dict[str, int]:
     """For each decimal mark, how many cells are numbers with that mark only."""
     point, comma = (text.str.contains(number_pattern(mark)) for mark in ".,")
