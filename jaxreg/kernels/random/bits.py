@@ -1,0 +1,79 @@
+"""Random words from JAX's generators, in the layout that a CPU makes fastest."""
+
+import functools
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.custom_batching import custom_vmap
+from jaxtyping import Array, Float, Key, UInt32
+
+KEY_IMPL = "threefry4x32"
+_ONE = np.float64(1).view(np.uint64)
+
+
+def together(*values: Array) -> tuple[Array, ...]:
+    """`values`, computed once in a single loop and kept in memory.
+
+    XLA gives each result a loop of its own, which repeats all the work that they share, unless
+    they come from one variadic reduction. This one adds a zero to each.
+    """
+    first = np.array([True, False])
+    padded = tuple(
+        jnp.where(first, value[..., None], jnp.zeros((), value.dtype)) for value in values
+    )
+    zeros = tuple(jnp.zeros((), value.dtype) for value in values)
+    add = lambda a, b: tuple(map(operator.add, a, b))  # noqa: E731
+    return tuple(lax.reduce(padded, zeros, add, (values[0].ndim,)))
+
+
+def blocks(keys: Key[Array, " keys"], count: int) -> tuple[UInt32[Array, "count keys"], ...]:
+    """Four words for each of `count` blocks of each key."""
+    if str(jax.random.key_impl(keys)) == KEY_IMPL:
+        # `bits` keeps at most half of this generator's 128 bits; a derived key holds them all.
+        derive = jax.vmap(jax.vmap(jax.random.fold_in, (0, None)), (None, 0))
+        words = jax.random.key_data(derive(keys, jnp.arange(count, dtype=jnp.uint32)))
+        return together(*(words[..., k] for k in range(4)))
+    draw = functools.partial(jax.random.bits, shape=(2, count), dtype=jnp.uint64)
+    wide = jax.vmap(draw, out_axes=-1)(keys)
+    return tuple((half >> shift).astype(jnp.uint32) for half in wide for shift in (32, 0))
+
+
+def fraction(high: UInt32[Array, "*shape"], low: UInt32[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """The 64 bits as a number in (0, 1], which keeps all of them when it is small."""
+
+    def exactly(word: Array) -> Array:
+        # Few CPUs convert vectors of unsigned integers, so the word is placed in a mantissa.
+        return lax.bitcast_convert_type(word.astype(jnp.uint64) << 20 | _ONE, jnp.float64) - 1
+
+    return exactly(high) + (exactly(low) + 2.0**-33) * 2.0**-32
+
+
+def across_keys(draw: Callable[..., Any]) -> Callable[..., Any]:
+    """Turn a function of many keys, with their axis last throughout, into a function of one.
+
+    Under `vmap` the batch becomes that last axis. Vector instructions then run along it, where
+    one key's few values would leave them mostly empty.
+    """
+
+    @custom_vmap
+    def many(*arguments: Array) -> Array:
+        return draw(*arguments)
+
+    @many.def_vmap
+    def rule(size: int, batched: list[bool], *arguments: Array) -> tuple[Array, bool]:
+        def merge(value: Array, is_batched: bool) -> Array:
+            value = value if is_batched else jnp.broadcast_to(value, (size, *value.shape))
+            value = jnp.moveaxis(value, 0, -2)
+            return value.reshape(*value.shape[:-2], math.prod(value.shape[-2:]))
+
+        result = many(*map(merge, arguments, batched))
+        result = result.reshape(*result.shape[:-1], size, arguments[0].shape[-1])
+        return jnp.moveaxis(result, -2, 0), True
+
+    return lambda *arguments: many(*(value[..., None] for value in arguments))[..., 0]
