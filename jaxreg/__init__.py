@@ -11,6 +11,7 @@ from jaxreg.arrays.glm import glm
 from jaxreg.arrays.influence import influence
 from jaxreg.arrays.lmm import lmm
 from jaxreg.arrays.ols import ols
+from jaxreg.kernels import random
 from jaxreg.kernels.families import Family, negative_binomial, tweedie
 from jaxreg.kernels.links import Link
 from jaxreg.kernels.results.fit import Prediction
@@ -21,6 +22,8 @@ from jaxreg.kernels.results.ols import OLSFit
 from jaxreg.kernels.status import Status
 
 if TYPE_CHECKING:
+    from jaxreg.simulation.simulate import simulate
+    from jaxreg.simulation.study import Study
     from jaxreg.tables.compare import compare
     from jaxreg.tables.fit import fit
     from jaxreg.tables.result import TableFit
@@ -28,7 +31,13 @@ if TYPE_CHECKING:
 __version__ = "0.2.0"
 
 # These load pandas, so they are imported on first use.
-_TABLES = {"compare": "compare", "fit": "fit", "TableFit": "result"}
+_LAZY = {
+    "compare": "tables.compare",
+    "fit": "tables.fit",
+    "TableFit": "tables.result",
+    "simulate": "simulation.simulate",
+    "Study": "simulation.study",
+}
 
 __all__ = [
     "Family",
@@ -40,6 +49,7 @@ __all__ = [
     "OLSFit",
     "Prediction",
     "Status",
+    "Study",
     "TableFit",
     "batched",
     "compare",
@@ -51,15 +61,17 @@ __all__ = [
     "lmm",
     "negative_binomial",
     "ols",
+    "random",
+    "simulate",
     "tweedie",
 ]
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _TABLES:
+    if name not in _LAZY:
         raise AttributeError(f"module 'jaxreg' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"jaxreg.tables.{_TABLES[name]}"), name)
+    return getattr(importlib.import_module(f"jaxreg.{_LAZY[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return [*globals(), *_TABLES]
+    return [*globals(), *_LAZY]

@@ -149,9 +149,13 @@ def unwarned() -> Iterator[None]:
         _warning.reset(token)
 
 
+def warning_wanted() -> bool:
+    return _warning.get()
+
+
 def warn_of_failures(fit: FitT, where: str = "fit.status") -> FitT:
     """One warning for the call, with the counts by reason. Nothing can be known under a trace."""
-    if isinstance(fit.status, jax.core.Tracer) or not _warning.get():
+    if isinstance(fit.status, jax.core.Tracer) or not warning_wanted():
         return fit
     if failures := fit.failures():
         failed = np.count_nonzero(np.asarray(fit.status) & FAILED)

@@ -17,20 +17,21 @@ from jaxreg.kernels.effort import Effort, settle
 from jaxreg.kernels.precision import check_traceable, survives
 
 
-def _find_device(device: Any, arrays: Sequence[jax.Array]) -> Any:
+def _find_devices(device: Any, arrays: Sequence[jax.Array]) -> list[Any]:
+    """One device if the caller or the inputs choose it, and otherwise all of a kind."""
     if device is None:
         if arrays:
-            return min(arrays[0].devices(), key=lambda found: found.id)
-        device = jax.default_device.value or jax.local_devices()[0]
+            return [min(arrays[0].devices(), key=lambda found: found.id)]
+        device = jax.default_device.value or jax.default_backend()
     if isinstance(device, str):
         try:
-            return jax.local_devices(backend=device)[0]
+            return jax.local_devices(backend=device)
         except RuntimeError:
             found = ", ".join(sorted({"cpu", jax.default_backend()}))
             raise ValueError(f"device {device!r} is not available; JAX found: {found}") from None
     if not isinstance(device, jax.Device):
         raise TypeError(f'device must be a jax.Device or a name such as "gpu"; got {device!r}')
-    return device
+    return [device]
 
 
 def _settled(*data: Any, attempt: Kernel, first: Effort) -> Any:
@@ -53,13 +54,15 @@ class Call:
         self.traced = traced or any(isinstance(array, jax.core.Tracer) for array in arrays)
         if self.traced:
             self._check_traced(operands, device)
-        found = _find_device(device, [] if self.traced else arrays)
+        found, *others = _find_devices(device, [] if self.traced else arrays)
         policy = policy_for(found)
         # With x64 off, a float64 JAX array would decay to float32 at its first use.
         exact = all(survives(operand.dtype) for operand in operands)
         self.returns_jax = bool(arrays) and exact
         resident = self.returns_jax and not policy.host_memory
-        self.placement = Placement(found, policy, chunk_size and int(chunk_size), resident)
+        # Arrays that lie on an accelerator stay there.
+        helpers = () if arrays and not policy.host_memory else tuple(others)
+        self.placement = Placement(found, policy, chunk_size and int(chunk_size), resident, helpers)
         self.arguments = arguments if self.traced else jax.tree.map(self._reachable, arguments)
 
     @staticmethod
@@ -88,13 +91,13 @@ class Call:
         with jax.enable_x64(True), jax.core.eval_context():
             return jax.device_put(results, self.placement.device)
 
-    def map(self, kernel: Kernel) -> Any:
-        """`kernel` on every member."""
+    def map(self, kernel: Kernel, footprint: int | None = None) -> Any:
+        """`kernel` on every member, which works on `footprint` bytes if not on its arguments."""
         if self.traced:
             return run_traced(kernel, self.arguments, self.batch_shape, self.placement)
 
         def passes(run: Run) -> Any:
-            run.apply(kernel, self.arguments)
+            run.apply(kernel, self.arguments, footprint=footprint)
             return run.results()
 
         return self._execute(passes)

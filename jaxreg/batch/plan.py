@@ -14,7 +14,7 @@ import jax
 from jaxreg.batch.threads import cores
 
 _SMALLEST_CHUNK = 1 << 21
-_FEW_MEMBERS, _FEW_BYTES = 16, 1 << 17
+FEW_MEMBERS, _FEW_BYTES = 16, 1 << 17
 _ONE_THREAD = {
     "xla_cpu_multi_thread_eigen": False,
     "xla_cpu_enable_concurrency_optimized_scheduler": False,
@@ -24,7 +24,7 @@ _ONE_THREAD = {
 
 def is_slight(members: int, footprint: int) -> bool:
     """Whether there is so little work that optimising its code would take far longer than it."""
-    return members <= _FEW_MEMBERS and members * footprint <= _FEW_BYTES
+    return members <= FEW_MEMBERS and members * footprint <= _FEW_BYTES
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Policy:
         fitting = max(1, *(min(most, members) for most, members in budgets))
         tile = 1 << (fitting.bit_length() - 1)
         if self.host_memory and is_slight(members, footprint):
-            tile = min(tile, _FEW_MEMBERS // 2)
+            tile = min(tile, FEW_MEMBERS // 2)
         elif not self.host_memory:
             while tile >= max(8 * members, 2048):
                 tile //= 8

@@ -1,7 +1,10 @@
 """The chunk runner: a kernel over concrete arrays, on all cores, in bounded memory."""
 
+import collections
 import functools
+import itertools
 import math
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
@@ -24,19 +27,23 @@ class Placement(NamedTuple):
     chunk_size: int | None
     resident: bool
     """Whether results stay on the device."""
+    helpers: tuple[Any, ...] = ()
+    """More devices of its kind, which share a batch of several chunks."""
 
 
-def _in_parallel(
-    start: Callable[[Any], Callable[[], None]], items: Sequence[Any], workers: int
-) -> None:
-    """Each thread starts its next item before it finishes the last, so the device never waits."""
-    queue = iter(items)
+Start = Callable[[Selection], Callable[[], None]]
+"""Dispatches a chunk, and returns the function that waits for its results and stores them."""
 
-    def drain() -> None:
+
+def _in_parallel(workers: Sequence[Callable[[], Start]], items: Sequence[Selection]) -> None:
+    """Each thread starts its next item before it finishes the last, so its device never waits."""
+    queue = iter(items[len(workers) :])
+
+    def drain(prepare: Callable[[], Start], first: Selection) -> None:
         try:
             with jax.enable_x64(True):
-                finish_previous = None
-                for item in queue:
+                start, finish_previous = prepare(), None
+                for item in itertools.chain([first], queue):
                     finish = start(item)
                     if finish_previous:
                         finish_previous()
@@ -48,21 +55,24 @@ def _in_parallel(
             for _ in queue:
                 pass
 
-    helpers = min(len(items), workers) - 1
-    with ThreadPoolExecutor(max(helpers, 1), "jaxreg") as pool:
-        running = [pool.submit(drain) for _ in range(helpers)]
-        drain()
+    assigned = list(zip(workers, items, strict=False))
+    with ThreadPoolExecutor(max(len(assigned) - 1, 1), "jaxreg") as pool:
+        running = [pool.submit(drain, *pair) for pair in assigned[1:]]
+        for pair in assigned[:1]:
+            drain(*pair)
         for helper in running:
             helper.result()
 
 
 @functools.lru_cache(2)
-def _spare_outputs(shapes: tuple[Any, ...], device: Any) -> list[list[Any]]:
+def _spare_outputs(shapes: tuple[Any, ...]) -> dict[Any, list[list[Any]]]:
     """Output buffers that have been read, for XLA to write again. New ones would page-fault."""
-    return []
+    return collections.defaultdict(list)
 
 
-def _chunks(members: Selection, tile: int, capacity: int, policy: Policy) -> list[Selection]:
+def _chunks(
+    members: Selection, tile: int, capacity: int, policy: Policy, workers: int
+) -> list[Selection]:
     edges: list[Selection] = []
     if policy.host_memory and isinstance(members, range) and len(members) > capacity + 2 * tile:
         # No aligned buffer inside an array holds its first and last members: copy only them.
@@ -71,8 +81,8 @@ def _chunks(members: Selection, tile: int, capacity: int, policy: Policy) -> lis
             edges, members = [np.r_[:tile, stop : len(members)]], members[tile:stop]
     # Equal chunks, as many as a multiple of the workers, so that all finish together.
     tiles = -(-len(members) // tile)
-    rounds = -(-tiles // (capacity // tile * policy.workers))
-    span = tile * max(1, -(-tiles // max(1, rounds * policy.workers)))
+    rounds = -(-tiles // (capacity // tile * workers))
+    span = tile * max(1, -(-tiles // max(1, rounds * workers)))
     return edges + [members[start : start + span] for start in range(0, len(members), span)]
 
 
@@ -103,13 +113,16 @@ class Run:
         """
         operands, tree = jax.tree.flatten(tuple(arguments))
         signatures = tuple(operand.signature for operand in operands)
-        device, policy, chunk_size, resident = self.placement
-        shared = [
-            jax.device_put(operand.shared_value(), device) if signature.shared else None
-            for operand, signature in zip(operands, signatures, strict=True)
-        ]
+        device, policy, chunk_size, resident, helpers = self.placement
+
+        def shared_on(device: Any) -> list[Any]:
+            return [
+                jax.device_put(operand.shared_value(), device) if signature.shared else None
+                for operand, signature in zip(operands, signatures, strict=True)
+            ]
+
         if all(signature.shared for signature in signatures):
-            result = single_program(kernel, tree, signatures, device)(*shared)
+            result = single_program(kernel, tree, signatures, device)(*shared_on(device))
             self.single, self.structure = jax.tree.flatten(result)
             return
 
@@ -119,7 +132,11 @@ class Run:
         own_bytes = sum(signature.nbytes for signature in signatures if not signature.shared)
         slight = is_slight(len(selection), footprint)
         tiles = 1 if slight else policy.tiles_per_chunk(tile, own_bytes, len(selection), chunk_size)
-        program = chunk_program(kernel, tree, signatures, device, policy, tile, tiles, slight)
+
+        def program_on(device: Any) -> Program:
+            return chunk_program(kernel, tree, signatures, device, policy, tile, tiles, slight)
+
+        program = program_on(device)
         if members is None:
             kind = DeviceStore if resident else HostStore
             self.stores = [kind(self.size, output) for output in program.outputs]
@@ -127,21 +144,42 @@ class Run:
         else:
             for store in self.stores:
                 store.make_writable()
-        start = functools.partial(self._start_chunk, program, operands, shared)
-        _in_parallel(start, _chunks(selection, tile, program.capacity, policy), policy.workers)
+
+        # Each device compiles for itself, so one joins only if it can have a whole chunk.
+        devices = (device, *helpers)[: max(1, len(selection) // program.capacity)]
+        spread = (
+            max(policy.workers, len(devices))
+            if policy.host_memory
+            else policy.workers * len(devices)
+        )
+        locks, starts = {device: threading.Lock() for device in devices}, {}
+
+        def prepare(device: Any) -> Start:
+            with locks[device]:
+                if device not in starts:
+                    given = device, program_on(device), operands, shared_on(device)
+                    starts[device] = functools.partial(self._start_chunk, *given)
+            return starts[device]
+
+        workers = [functools.partial(prepare, devices[k % len(devices)]) for k in range(spread)]
+        _in_parallel(workers, _chunks(selection, tile, program.capacity, policy, spread))
 
     def _start_chunk(
-        self, program: Program, operands: list[Operand], shared: list[Any], chunk: Selection
+        self,
+        device: Any,
+        program: Program,
+        operands: list[Operand],
+        shared: list[Any],
+        chunk: Selection,
     ) -> Callable[[], None]:
-        """Dispatch a chunk, and return the function that waits for its results and stores them."""
-        device, in_place = self.placement.device, self.placement.policy.host_memory
+        in_place = self.placement.policy.host_memory
         buffers, control = list(shared), np.zeros(len(operands) + 1, np.int64)
         for k, operand in enumerate(operands):
             if shared[k] is None:
                 size = operand.signature.window_size(program.capacity, in_place)
                 buffers[k], control[k] = operand.window(self.batch_shape, chunk, program.tile, size)
         control[-1] = -(-len(chunk) // program.tile)
-        spares = _spare_outputs(tuple(program.output_shapes), device)
+        spares = _spare_outputs(tuple(program.output_shapes))[device]
         try:
             spare = spares.pop()
         except IndexError:

@@ -99,7 +99,7 @@ def _foreign_column(series: nw.Series) -> Any:
     return column.tz_localize("UTC").tz_convert(zone) if zone else column
 
 
-def _unused_name(name: str, taken: Any) -> str:
+def unused_name(name: str, taken: Any) -> str:
     while name in taken:
         name += "_"
     return name
@@ -184,7 +184,7 @@ class Frame:
     def build(self, own: Mapping[str, Any], results: Mapping[str, Any]) -> Any:
         """A new frame: the caller's `own` columns, renamed if they clash, and then `results`."""
         columns = {
-            _unused_name(name, {*own, *results}) if name in results else name: values
+            unused_name(name, {*own, *results}) if name in results else name: values
             for name, values in own.items()
         }
         columns |= {name: self._series(name, values) for name, values in results.items()}
@@ -204,7 +204,7 @@ class Frame:
     def extended(self, first: Sequence[str], results: Mapping[str, np.ndarray]) -> Any:
         """The whole frame with its `first` columns in front, and `results` behind."""
         names = self.data.columns
-        renamed = {n: _unused_name(n, {*names, *results}) for n in names if n in results}
+        renamed = {n: unused_name(n, {*names, *results}) for n in names if n in results}
         positions = sorted(range(len(names)), key=lambda k: [*first, names[k]].index(names[k]))
         ordered = self.data[:, positions]
         new = (nw.new_series(n, values, backend=self._backend) for n, values in results.items())

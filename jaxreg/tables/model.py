@@ -20,6 +20,7 @@ from jaxreg.tables.data import ModelData
 from jaxreg.tables.design import Design
 from jaxreg.tables.formula import Term
 from jaxreg.tables.grouping import Grouping
+from jaxreg.tables.progress import progress_bar
 
 # Spare slots for units cost time in each group, and a new count of slots costs a compilation.
 _SPARE_SLOTS = 10_000
@@ -76,7 +77,6 @@ def _progress(shown: bool, rows: int) -> Iterator[Callable[[Any, Bucket], Any]]:
     if not shown:
         yield lambda X, bucket: X
         return
-    from tqdm import tqdm
 
     def reporting(X: Any, bucket: Bucket) -> Any:
         waiting = bucket.segments.sizes[bucket.members]
@@ -88,8 +88,7 @@ def _progress(shown: bool, rows: int) -> Iterator[Callable[[Any, Bucket], Any]]:
 
         return Lazy(X.shape, write) if isinstance(X, Lazy) else X
 
-    options = {"unit": " rows", "unit_scale": True, "delay": 1, "leave": False, "disable": None}
-    with tqdm(desc="Fitting", total=rows, **options) as bar:
+    with progress_bar("Fitting", " rows", rows, shown) as bar:
         yield reporting
 
 

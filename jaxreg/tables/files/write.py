@@ -3,14 +3,14 @@
 import datetime
 import math
 import os
-import secrets
-import shutil
 from pathlib import Path
 from typing import IO, Any
 
 import polars as pl
 import xlsxwriter
 from tqdm import tqdm
+
+from jaxreg.tables.atomic import replacing
 
 XLSX_SHAPE = 1_048_575, 16_384
 XLSX_CHARACTERS = 32_767
@@ -105,16 +105,12 @@ def check_destination(path: str | os.PathLike[str]) -> None:
 def write_table(frame: pl.DataFrame, path: str | os.PathLike[str]) -> None:
     """Write CSV, JSON, Parquet or xlsx. A failure is a `ValueError`, and spares an old file."""
     check_destination(path)
-    target, extension = Path(os.path.realpath(path)), Path(path).suffix.lower()
-    draft = target.with_name(f".jaxreg-{secrets.token_hex(6)}.tmp")
+    extension = Path(path).suffix.lower()
     try:
-        with draft.open("xb") as file:
-            if target.exists():
-                shutil.copymode(target, draft)
+        with replacing(path) as file:
             if extension != ".parquet":
                 frame = frame.with_columns(pl.selectors.binary().bin.encode("hex"))
             _WRITERS[extension](frame, file)
-        draft.replace(target)
     except (
         OSError,
         ValueError,
@@ -122,5 +118,3 @@ def write_table(frame: pl.DataFrame, path: str | os.PathLike[str]) -> None:
         xlsxwriter.exceptions.XlsxFileError,
     ) as error:
         raise ValueError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
-    finally:
-        draft.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""Simulation studies, and the tools that resample on the same runner."""

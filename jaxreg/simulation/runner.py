@@ -1,0 +1,146 @@
+"""Cutting a study into tasks, running them here or on an executor, and merging their tallies."""
+
+import collections
+import concurrent.futures
+import dataclasses
+import secrets
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxreg.batch.threads import cores
+from jaxreg.simulation.experiment import Experiment, Replicates
+from jaxreg.simulation.scenarios import Scenario
+from jaxreg.simulation.tally import Layout, Tally, Windows
+
+# A task is short enough for the progress bar and Ctrl-C, and long beside the cost of sending it.
+_LOCAL_SECONDS, _REMOTE_SECONDS = 0.5, 2.0
+_FIRST_SIZE, _MOST_GROWTH = 256, 32
+# The most results, in replicates times terms, that one task holds.
+_MOST_RESULTS = 1 << 20
+_REMEMBERED = 8
+
+_traced: collections.OrderedDict[str, Replicates] = collections.OrderedDict()
+_tracing = threading.Lock()
+
+
+class Task(NamedTuple):
+    """It travels to a worker, so it holds the user's functions and not their trace."""
+
+    token: str
+    experiment: Experiment
+    scenario: Scenario
+    layout: Layout
+    start: int
+    stop: int
+    windows: Windows
+
+
+def _perform(replicates: Replicates, task: Task) -> tuple[Tally, float]:
+    began = time.perf_counter()
+    tally = Tally.of(replicates.run(task.start, task.stop), task.start, task.layout, task.windows)
+    return tally, time.perf_counter() - began
+
+
+def perform_remotely(task: Task) -> tuple[Tally, float]:
+    """A worker traces each scenario once."""
+    with _tracing:
+        replicates = _traced.pop(task.token, None) or Replicates(task.experiment, task.scenario)
+        _traced[task.token] = replicates
+        if len(_traced) > _REMEMBERED:
+            _traced.popitem(last=False)
+    return _perform(replicates, task)
+
+
+@dataclasses.dataclass
+class Job:
+    """One scenario's progress. Its tally is always that of the first so many replicates."""
+
+    replicates: Replicates
+    layout: Layout
+    tally: Tally | None = None
+    windows: Windows | None = None
+    """Fixed ones, in place of those that follow the running means."""
+    size: int = _FIRST_SIZE
+    unsaved: bool = False
+    token: str = dataclasses.field(default_factory=secrets.token_hex)
+
+    @property
+    def done(self) -> int:
+        return self.tally.replicates if self.tally else 0
+
+    def tasks(self, total: int, chunk_size: int | None) -> Iterator[Task]:
+        """Each is made when it is asked for, with the latest size and windows."""
+        start, terms = self.done, len(self.layout.terms)
+        while start < total:
+            size = min(chunk_size or self.size, max(_FIRST_SIZE, _MOST_RESULTS // terms))
+            stop = min(total, start + size)
+            windows = self.windows or (
+                self.tally.windows() if self.tally else [(-np.inf, np.inf)] * terms
+            )
+            experiment, scenario = self.replicates.experiment, self.replicates.scenario
+            yield Task(self.token, experiment, scenario, self.layout, start, stop, windows)
+            start = stop
+
+    def add(self, tally: Tally, share_of_target: float) -> None:
+        merged = self.tally.merged(tally) if self.tally else tally
+        self.tally = merged if self.windows else merged.narrowed()
+        self.unsaved = True
+        # A slow task may only have been compiling, so sizes never shrink.
+        growth = min(_MOST_GROWTH, 1 / max(share_of_target, 1e-9))
+        self.size = max(self.size, 1 << int(np.log2(max(1, tally.replicates * growth))))
+
+
+@dataclasses.dataclass(frozen=True)
+class Runner:
+    executor: Any
+    chunk_size: int | None
+
+    def _remote(self, tasks: Iterator[tuple[Job, Task]]) -> Iterator[tuple[Job, Tally, float]]:
+        """The executor does the scheduling, and Dask's runs a lost worker's tasks again."""
+        is_dask = hasattr(self.executor, "get_executor")
+        executor = self.executor.get_executor(pure=False) if is_dask else self.executor
+        waiting: collections.deque[tuple[Job, concurrent.futures.Future]] = collections.deque()
+
+        def oldest() -> tuple[Job, Tally, float]:
+            job, future = waiting.popleft()
+            tally, seconds = future.result()
+            return job, tally, seconds / _REMOTE_SECONDS
+
+        try:
+            for job, task in tasks:
+                waiting.append((job, executor.submit(perform_remotely, task)))
+                threads = sum(self.executor.nthreads().values()) if is_dask else cores()
+                while len(waiting) > 2 * max(threads, 1):
+                    yield oldest()
+            while waiting:
+                yield oldest()
+        finally:
+            for _, future in waiting:
+                future.cancel()
+
+    def _local(self, tasks: Iterator[tuple[Job, Task]]) -> Iterator[tuple[Job, Tally, float]]:
+        for job, task in tasks:
+            tally, seconds = _perform(job.replicates, task)
+            yield job, tally, seconds / _LOCAL_SECONDS
+
+    def run(self, jobs: Sequence[Job], total: int, report: Callable[[int], None]) -> None:
+        """Bring each job to `total` replicates, and `report` those of each task."""
+        tasks = ((job, task) for job in jobs for task in job.tasks(total, self.chunk_size))
+        for job, tally, share in (self._local if self.executor is None else self._remote)(tasks):
+            job.add(tally, share)
+            report(tally.replicates)
+
+    def recount(self, job: Job, report: Callable[[int], None]) -> None:
+        """Go through the replicates again, now that the mean estimates are known."""
+        assert job.tally is not None
+        windows = [term.moments.window() for term in job.tally.terms]
+        again = Job(job.replicates, job.layout._replace(keep=False), windows=windows, size=job.size)
+        self.run([again], job.done, report)
+        assert again.tally is not None
+        pairs = zip(job.tally.terms, again.tally.terms, strict=True)
+        terms = [term._replace(cover=recounted.cover).narrowed() for term, recounted in pairs]
+        job.tally, job.unsaved = dataclasses.replace(job.tally, terms=terms), True

@@ -1,0 +1,170 @@
+"""What `jaxreg.simulate` returns."""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxreg.arrays import checks
+from jaxreg.simulation import measures
+from jaxreg.simulation.experiment import Replicates
+from jaxreg.simulation.outcomes import reason
+from jaxreg.simulation.runner import Job
+from jaxreg.simulation.scenarios import Scenario
+from jaxreg.simulation.tally import Tally
+from jaxreg.tables.frames import unused_name
+
+
+def _table(rows: list[tuple[Scenario, dict[str, Any]]], columns: Any = ()) -> pd.DataFrame:
+    """Each row's scenario goes first; a name of it that a result has too gets a final `_`."""
+    results = pd.DataFrame([row for _, row in rows], columns=columns or None)
+    scenarios = pd.DataFrame([scenario.labels() for scenario, _ in rows], results.index)
+    taken = {*scenarios, *results}
+    renamed = {name: unused_name(name, taken) for name in scenarios if name in results}
+    return pd.concat([scenarios.rename(columns=renamed), results], axis=1)
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Study:
+    """The results of a simulation study. Its tables are pandas frames, with the scenario first."""
+
+    jobs: tuple[Job, ...]
+
+    @property
+    def methods(self) -> list[str]:
+        return list(self.jobs[0].replicates.experiment.methods)
+
+    @property
+    def level(self) -> float:
+        return self.jobs[0].layout.level
+
+    def __repr__(self) -> str:
+        sizes = f"scenarios={len(self.jobs):,}, replicates={self.jobs[0].done:,}"
+        return f"Study({sizes}, methods={self.methods})"
+
+    def _each(self) -> Iterator[tuple[Scenario, Job, Tally]]:
+        return ((job.replicates.scenario, job, job.tally) for job in self.jobs if job.tally)
+
+    def summary(self) -> pd.DataFrame:
+        """A row for each scenario, method and term: every measure, with its Monte Carlo error.
+
+        `failed` of the `replicates` are left out, for the `reasons` given; the measures are of the
+        `used` ones. One that needs something the method or `truth` lacks is NaN.
+        """
+        rows = []
+        for scenario, job, tally in self._each():
+            for term, found in zip(job.layout.terms, tally.terms, strict=True):
+                reasons = (f"{reason(code)}: {n:,}" for code, n in sorted(found.failures.items()))
+                row = {
+                    "method": self.methods[term.method],
+                    "term": term.name,
+                    "replicates": tally.replicates,
+                    "failed": found.failures.total(),
+                    **measures.performance(found, term.truth),
+                    "truth": term.truth,
+                    "used": found.moments.count_,
+                    "reasons": "; ".join(reasons),
+                }
+                rows.append((scenario, row))
+        return _table(rows)
+
+    def failures(self) -> pd.DataFrame:
+        """The `count` of failures for each scenario, method, term and `reason`."""
+        columns = ("method", "term", "reason", "count")
+        rows = [
+            (
+                scenario,
+                dict(
+                    zip(
+                        columns,
+                        (self.methods[term.method], term.name, reason(code), n),
+                        strict=True,
+                    )
+                ),
+            )
+            for scenario, job, tally in self._each()
+            for term, found in zip(job.layout.terms, tally.terms, strict=True)
+            for code, n in sorted(found.failures.items())
+        ]
+        return _table(rows, columns)
+
+    def compare(self, reference: str | None = None) -> pd.DataFrame:
+        """Each method against `reference`, by default the first, where `both` succeeded.
+
+        `precision_gain` is in percent, and `difference` is that of their mean estimates.
+        """
+        name = checks.choice("reference", reference or self.methods[0], self.methods)
+        base, rows = self.methods.index(name), []
+        for scenario, job, tally in self._each():
+            for pair, moments in zip(job.layout.pairs(), tally.pairs, strict=True):
+                first, second = (job.layout.terms[k] for k in pair)
+                if base in (first.method, second.method):
+                    other = second if first.method == base else first
+                    row = {
+                        "method": self.methods[other.method],
+                        "reference": name,
+                        "term": other.name,
+                    }
+                    row |= {"both": moments.count_, **measures.comparison(moments, other is second)}
+                    rows.append((scenario, row))
+        if not rows:
+            raise ValueError(f"no other method has a term of the same name as one of {name!r}")
+        return _table(rows)
+
+    def kept(self) -> pd.DataFrame:
+        """A row for each replicate that was kept, as in `results`: at least the first thousand."""
+        parts = []
+        for scenario, job, tally in self._each():
+            for method, results in enumerate(tally.results()):
+                names = pd.Series([t.name for t in job.layout.terms if t.method == method])
+                ends = zip(
+                    ("conf_low", "conf_high"), results.interval(self.level) or (), strict=False
+                )
+                columns = results.columns | dict(ends) | {"p_value": results.p_values()}
+                status, failed = columns.pop("status"), results.failures()
+                failed = np.zeros_like(status) if failed is None else failed
+                codes, which = np.unique(failed.T.ravel(), return_inverse=True)
+                replicate, term = np.divmod(np.arange(status.size), len(names))
+                part = {
+                    "method": self.methods[method],
+                    "replicate": replicate,
+                    "term": names.array.take(term),
+                }
+                part |= {name: v.T.ravel() for name, v in columns.items() if v is not None}
+                part |= {"status": status.T.ravel(), "ok": failed.T.ravel() == 0}
+                part["reason"] = pd.Index([reason(c) if c else "" for c in codes.tolist()]).take(
+                    which
+                )
+                labels = _table([(scenario, dict.fromkeys(part))]).drop(columns=list(part))
+                parts.append(pd.DataFrame(labels.iloc[0].to_dict() | part))
+        return pd.concat(parts, ignore_index=True)
+
+    def results(self) -> pd.DataFrame:
+        """A row for each scenario, method, replicate and term. It needs `keep=True`."""
+        if not self.jobs[0].layout.keep:
+            raise ValueError("the results of each replicate are kept only with keep=True")
+        return self.kept()
+
+    def draw(self, replicate: int, /, **scenario: Any) -> Any:
+        """One replicate's data, drawn again. Give enough of a scenario's values to pick it out."""
+        wanted = Scenario(scenario).key
+
+        def matches(replicates: Replicates) -> bool:
+            values = replicates.scenario.values
+            return (
+                Scenario({name: values[name] for name in scenario if name in values}).key == wanted
+            )
+
+        found = [job.replicates for job in self.jobs if matches(job.replicates)]
+        if len(found) != 1:
+            example = self.jobs[0].replicates.scenario
+            raise ValueError(f"{len(found)} scenarios match; name one, as in draw(0, {example})")
+        return found[0].draw(checks.count("replicate", replicate, 0))
+
+    def plot(self, kind: str = "coverage", **options: Any) -> Any:
+        """Draw with matplotlib, and return the figure. See `jaxreg.simulation.plots.plot`."""
+        from jaxreg.simulation.plots import plot
+
+        return plot(self, kind, **options)
