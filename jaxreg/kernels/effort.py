@@ -49,12 +49,13 @@ def settle(attempt: Attempt, first: Effort, *data: Any) -> Any:
 
     @jax.custom_jvp
     def settled(*data: Any) -> Any:
+        def again(state: tuple[Any, Array]) -> tuple[Any, Array]:
+            # Tied to the state, or XLA would compute it ahead of the loop, and so always.
+            given, _ = lax.optimization_barrier((data, state[1]))
+            return attempt(*given, effort=Effort.CAREFUL)
+
         # Under vmap the body runs only if some member needs it; lax.cond would always run it.
-        return lax.while_loop(
-            lambda state: state[1] != 0,
-            lambda _: attempt(*data, effort=Effort.CAREFUL),
-            attempt(*data, effort=first),
-        )[0]
+        return lax.while_loop(lambda state: state[1] != 0, again, attempt(*data, effort=first))[0]
 
     settled.defjvp(lambda primals, tangents: jax.jvp(careful, primals, tangents))
     return settled(*data)
