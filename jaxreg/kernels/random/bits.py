@@ -11,10 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.custom_batching import custom_vmap
-from jaxtyping import Array, Float, Key, UInt32
+from jaxtyping import Array, Bool, Float, Key, UInt32
 
 KEY_IMPL = "threefry4x32"
-_ONE = np.float64(1).view(np.uint64)
 
 
 def together(*values: Array) -> tuple[Array, ...]:
@@ -28,37 +27,56 @@ def together(*values: Array) -> tuple[Array, ...]:
         jnp.where(first, value[..., None], jnp.zeros((), value.dtype)) for value in values
     )
     zeros = tuple(jnp.zeros((), value.dtype) for value in values)
-    add = lambda a, b: tuple(map(operator.add, a, b))  # noqa: E731
-    return tuple(lax.reduce(padded, zeros, add, (values[0].ndim,)))
+    last = (values[0].ndim,)
+    return tuple(lax.reduce(padded, zeros, lambda a, b: tuple(map(operator.add, a, b)), last))
+
+
+def any_of(flags: Bool[Array, "..."]) -> Bool[Array, ""]:
+    """`flags.any()` as a variadic reduction of words, which XLA fuses and vectorises."""
+    words, zero = flags.ravel().astype(jnp.uint64), jnp.uint64(0)
+    return (
+        lax.reduce((words, words), (zero, zero), lambda a, b: (a[0] | b[0], a[1] | b[1]), (0,))[0]
+        > 0
+    )
 
 
 def blocks(keys: Key[Array, " keys"], count: int) -> tuple[UInt32[Array, "count keys"], ...]:
     """Four words for each of `count` blocks of each key."""
     if str(jax.random.key_impl(keys)) == KEY_IMPL:
+        # With each word of the keys in an array of its own, vectors of them load in one step.
+        apart = together(*jnp.unstack(jax.random.key_data(keys), axis=-1))
+        keys = jax.random.wrap_key_data(jnp.stack(apart, -1), impl=KEY_IMPL)
         # `bits` keeps at most half of this generator's 128 bits; a derived key holds them all.
         derive = jax.vmap(jax.vmap(jax.random.fold_in, (0, None)), (None, 0))
         words = jax.random.key_data(derive(keys, jnp.arange(count, dtype=jnp.uint32)))
-        return together(*(words[..., k] for k in range(4)))
+        return together(*jnp.unstack(words, axis=-1))
     draw = functools.partial(jax.random.bits, shape=(2, count), dtype=jnp.uint64)
     wide = jax.vmap(draw, out_axes=-1)(keys)
     return tuple((half >> shift).astype(jnp.uint32) for half in wide for shift in (32, 0))
 
 
-def fraction(high: UInt32[Array, "*shape"], low: UInt32[Array, "*shape"]) -> Float[Array, "*shape"]:
-    """The 64 bits as a number in (0, 1], which keeps all of them when it is small."""
+def signed_fraction(high: UInt32[Array, "*shape"], low: UInt32[Array, "*shape"]) -> Array:
+    """An odd multiple of 2⁻⁶² between −1 and 1, rounded: it is never 0, and finest near 0."""
 
-    def exactly(word: Array) -> Array:
-        # Few CPUs convert vectors of unsigned integers, so the word is placed in a mantissa.
-        return lax.bitcast_convert_type(word.astype(jnp.uint64) << 20 | _ONE, jnp.float64) - 1
+    def number(word: Array) -> Array:
+        # Few CPUs convert vectors of unsigned or 64-bit integers.
+        return lax.bitcast_convert_type(word, jnp.int32).astype(jnp.float64)
 
-    return exactly(high) + (exactly(low) + 2.0**-33) * 2.0**-32
+    return number(high) * 2.0**-31 + number(low >> 1 | 1) * 2.0**-62
+
+
+def uniforms(keys: Key[Array, " keys"], count: int) -> Float[Array, "count keys"]:
+    """Uniform draws in (0, 1]."""
+    words = blocks(keys, (count + 1) // 2)
+    halves = [abs(signed_fraction(*words[:2])), abs(signed_fraction(*words[2:]))]
+    return jnp.concatenate(halves)[:count]
 
 
 def across_keys(draw: Callable[..., Any]) -> Callable[..., Any]:
     """Turn a function of many keys, with their axis last throughout, into a function of one.
 
     Under `vmap` the batch becomes that last axis. Vector instructions then run along it, where
-    one key's few values would leave them mostly empty.
+    one key's few values would leave them mostly empty, and a loop has one condition for all keys.
     """
 
     @custom_vmap

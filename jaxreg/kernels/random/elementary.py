@@ -1,4 +1,4 @@
-"""Elementary functions as polynomials. XLA's own call a library once for each float64."""
+"""Elementary functions as polynomials. XLA's own may call a library once for each float64."""
 
 import math
 from collections.abc import Sequence
@@ -7,17 +7,24 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jaxtyping import Array
+from numpy.polynomial import Chebyshev, Polynomial
 
-_ROOT_HALF = np.float64(math.sqrt(0.5)).view(np.uint64)
-_ONE = np.float64(1).view(np.uint64)
-_TWO_TO_52 = np.float64(2**52).view(np.uint64)
-_MANTISSA = np.uint64(2**52 - 1)
-_ATANH = [2 / (2 * k + 1) for k in range(10)]
-_SINE = [(-1) ** k / math.factorial(2 * k + 1) for k in range(8)]
-_COSINE = [(-1) ** k / math.factorial(2 * k) for k in range(9)]
+_ROOT_HALF = math.sqrt(0.5)
 
 
-def polynomial(coefficients: Sequence[float], x: Array) -> Array:
+def _economised(series: list[float], terms: int, low: float, high: float) -> list[float]:
+    """A Taylor series cut to `terms`, with the rest folded into them by Chebyshev's expansion."""
+    rest = Polynomial([0.0] * terms + series[terms:]).convert(domain=[low, high], kind=Chebyshev)
+    return (series[:terms] + rest.truncate(terms).convert(kind=Polynomial).coef).tolist()
+
+
+_LOG = _economised([(-1) ** k / (k + 1) for k in range(48)], 21, _ROOT_HALF - 1, 2 * _ROOT_HALF - 1)
+_SQUARES = (0, (math.pi / 4) ** 2)
+_SINE = _economised([(-1) ** k / math.factorial(2 * k + 1) for k in range(10)], 7, *_SQUARES)
+_COSINE = _economised([(-1) ** k / math.factorial(2 * k) for k in range(10)], 7, *_SQUARES)
+
+
+def _polynomial(coefficients: Sequence[float], x: Array) -> Array:
     """Estrin's scheme, whose steps do not wait on each other as Horner's do. Constant first."""
     terms: list = list(coefficients)
     while len(terms) > 1:
@@ -26,15 +33,27 @@ def polynomial(coefficients: Sequence[float], x: Array) -> Array:
     return terms[0]
 
 
+def _log_of_parts(exponent: Array, excess: Array) -> Array:
+    """log(2^exponent (1 + excess)). A series with a division is shorter, but splits XLA's loop."""
+    return exponent * math.log(2) + excess * _polynomial(_LOG, excess)
+
+
 def log(x: Array) -> Array:
-    """log x for finite x > 0: x = 2^e m with m near 1, and log m = 2 atanh((m − 1) / (m + 1))."""
-    shifted = lax.bitcast_convert_type(x, jnp.uint64) + (_ONE - _ROOT_HALF)
-    exponent = lax.bitcast_convert_type(shifted >> 52 | _TWO_TO_52, jnp.float64) - (2.0**52 + 1023)
-    m = lax.bitcast_convert_type((shifted & _MANTISSA) + _ROOT_HALF, jnp.float64)
-    s = (m - 1) / (m + 1)
-    return exponent * math.log(2) + s * polynomial(_ATANH, s * s)
+    """log x for finite x > 0."""
+    # Counted from √½, the exponent's bits leave a mantissa between √½ and √2.
+    start, one = np.array([_ROOT_HALF, 1]).view(np.uint64)
+    shifted = lax.bitcast_convert_type(x, jnp.uint64) + (one - start)
+    exponent = (shifted >> 52).astype(jnp.int32) - 1023
+    mantissa = lax.bitcast_convert_type((shifted & np.uint64(2**52 - 1)) + start, jnp.float64)
+    return _log_of_parts(exponent.astype(jnp.float64), mantissa - 1)
+
+
+def log_complement(p: Array) -> Array:
+    """log(1 − p) for 0 ≤ p ≤ ½."""
+    doubled = p > 1 - _ROOT_HALF
+    return _log_of_parts(jnp.where(doubled, -1.0, 0.0), jnp.where(doubled, 1 - 2 * p, -p))
 
 
 def sine_and_cosine(x: Array) -> tuple[Array, Array]:
     """For |x| ≤ π/4."""
-    return x * polynomial(_SINE, x * x), polynomial(_COSINE, x * x)
+    return x * _polynomial(_SINE, x * x), _polynomial(_COSINE, x * x)

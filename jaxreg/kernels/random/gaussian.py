@@ -8,16 +8,17 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Key, UInt32
 
 from jaxreg.kernels.random import arguments, elementary
-from jaxreg.kernels.random.bits import across_keys, blocks, fraction, together
+from jaxreg.kernels.random.bits import across_keys, blocks, signed_fraction, together
 
 
 def box_muller(*words: UInt32[Array, "*shape"]) -> tuple[Array, Array]:
-    """Two independent normals from four words: 64 bits for the radius and 64 for the direction."""
-    radius = jnp.sqrt(-2 * elementary.log(fraction(words[0], words[1])))
-    # The two lowest bits turn an angle within 45 degrees of one axis to any of the four.
-    sine, cosine = elementary.sine_and_cosine((fraction(words[2], words[3]) - 0.5) * (math.pi / 2))
-    swap, flip = (words[3] & 1) == 1, (words[3] & 2) == 2
-    radius = jnp.where(flip, -radius, radius)
+    """Two independent normals from four words: two for the radius and two for the direction."""
+    u = signed_fraction(*words[:2])
+    radius = jnp.sqrt(-2 * elementary.log(abs(u)))
+    sine, cosine = elementary.sine_and_cosine(signed_fraction(*words[2:]) * (math.pi / 4))
+    # Two bits that are still unused turn this quarter of the circle to any of the four.
+    radius = jnp.where(u < 0, -radius, radius)
+    swap = (words[3] & 1) == 1
     return radius * jnp.where(swap, sine, cosine), radius * jnp.where(swap, cosine, sine)
 
 
@@ -36,7 +37,7 @@ def _normal(key: Array, shape: tuple[int, ...], mean: Array, sd: Array) -> Array
 def normal(
     key: Key[Array, ""], shape: arguments.Shape = (), *, mean: ArrayLike = 0, sd: ArrayLike = 1
 ) -> Float[Array, "..."]:
-    """Independent normal draws in float64, with tails out to 9.4 standard deviations.
+    """Independent normal draws in float64, with tails out to 9.2 standard deviations.
 
     `mean` and `sd` broadcast to `shape`; without a shape there is one draw for each of their
     elements. A negative `sd` gives NaN.
