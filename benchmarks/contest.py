@@ -27,6 +27,8 @@ class Entrant:
     rtol: float = 1e-6
     read: Callable[[Any], tuple[np.ndarray, ...]] = tuple
     """Turns a result into arrays with a row for each member, to compare. It is not timed."""
+    counts: bool = True
+    """Whether it can be the peer that the ratio is taken to, or is shown only for context."""
 
 
 Contest = tuple[Entrant, Callable[[], list[Entrant]]]

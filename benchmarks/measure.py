@@ -25,6 +25,8 @@ class Measurement:
     peak_bytes: int
     """The most that resident memory rose during a call: compiler, buffers and results."""
     peers: dict[str, float]
+    context: dict[str, float]
+    """Times that are shown, but are not those of the target's peer."""
 
     @property
     def fastest_peer(self) -> str:
@@ -81,7 +83,8 @@ def measure(workload: Workload, device: str, seconds: float) -> Measurement:
     first_call, peak_bytes = _first_call(ours)
     expected = entrant.read(ours())
     entrants = {"jaxreg": (ours, entrant.members)}
-    entrants |= {peer.name: _checked(peer, expected) for peer in peers()}
+    others = peers()
+    entrants |= {peer.name: _checked(peer, expected) for peer in others}
     del expected
 
     # Taking turns spreads any drift in the machine's speed evenly.
@@ -94,4 +97,5 @@ def measure(workload: Workload, device: str, seconds: float) -> Measurement:
             while time.perf_counter() < until:
                 times[name].append(_seconds(call) / members)
     medians = {name: statistics.median(values) for name, values in times.items()}
-    return Measurement(workload, first_call, medians.pop("jaxreg"), peak_bytes, medians)
+    context = {peer.name: medians.pop(peer.name) for peer in others if not peer.counts}
+    return Measurement(workload, first_call, medians.pop("jaxreg"), peak_bytes, medians, context)

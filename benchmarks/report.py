@@ -22,6 +22,7 @@ def _shape(result: Measurement) -> str:
 def row(result: Measurement) -> str:
     ranked = sorted(result.peers, key=result.peers.__getitem__)
     fastest, *others = (f"{name} {_microseconds(result.peers[name])}" for name in ranked)
+    others += [f"{name} {_microseconds(seconds)}" for name, seconds in result.context.items()]
     target = result.workload.target
     cells = (
         result.workload.title,

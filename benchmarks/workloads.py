@@ -1,6 +1,6 @@
 """What is timed, and the target for each."""
 
-from benchmarks import array_workloads, frame_workloads
+from benchmarks import array_workloads, frame_workloads, study_workloads
 from benchmarks.contest import Contest, Workload
 
 WORKLOADS = {
@@ -28,9 +28,14 @@ WORKLOADS = {
     ),
     "diagnose": Workload("Frame to diagnose()", "diagnose", (10_000, 100, 4), 50),
     "formula": Workload("One formula to tidy()", "formula", (1, 100, 4), 1),
+    "study": Workload("Coverage study, OLS", "study", (2_000_000, 21, 2), 2),
+    "poisson_study": Workload("Coverage study, Poisson", "poisson_study", (200_000, 40, 2), 2),
+    "bootstrap": Workload("Mixed-model bootstrap", "bootstrap", (10_000, 18, 10), 30),
 }
 
 
 def contest(workload: Workload, device: str) -> Contest:
-    source = frame_workloads if workload.model in frame_workloads.MODELS else array_workloads
-    return source.contest(workload, device)
+    for source in (frame_workloads, study_workloads):
+        if workload.model in source.MODELS:
+            return source.contest(workload, device)
+    return array_workloads.contest(workload, device)

@@ -92,6 +92,28 @@ def test_auto_mpg_without_a_file(example):
     assert "392 simulated cars" in example("auto_mpg.py")
 
 
+def test_robust_errors_match_angrist_and_pischke(example):
+    published = [
+        [0.331, 0.257, 0.520, 0.084, 0.604, 0.050],
+        [0.447, 0.208, 0.473, 0.179, 0.486, 0.171],
+        [0.523, 0.164, 0.546, 0.143, 0.557, 0.136],
+        [0.636, 0.120, 0.657, 0.104, 0.667, 0.100],
+    ]
+    rows = example("robust_errors.py").splitlines()[2:6]
+    found = [re.findall(r"0\.\d+", row) for row in rows]
+    np.testing.assert_allclose(np.array(found, float), published, atol=0.008, rtol=0)
+
+
+def test_pseudoreplication(example):
+    rows = [line.split()[-6:] for line in example("pseudoreplication.py").splitlines()[2:]]
+    replicates, failed, _, _, coverage, error = np.array(rows, float).T
+    assert list(replicates) == [1_000_000] * 3
+    assert not failed.any()
+    # The published coverages, from 2,000 replicates, have errors of 0.011 and 0.005.
+    assert (abs(coverage - [0.413, 0.949, 0.949]) < [0.033, 0.015, 0.015]).all()
+    assert (abs(coverage[1:] - 0.95) < 4 * error[1:]).all()
+
+
 def test_battery_fleet_on_seversons_cells(example, data_folder):
     path = data_folder / "battery" / "severson_capacity.csv"
     summary, _, *lines = example("battery_fleet.py", path).splitlines()

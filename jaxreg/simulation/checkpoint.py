@@ -1,5 +1,7 @@
 """A study's tallies in one file: NumPy's zip of plain arrays, with a JSON header and no pickle."""
 
+import functools
+import hashlib
 import json
 import os
 import platform
@@ -27,9 +29,12 @@ _SECONDS_BETWEEN_SAVES = 2.0
 _SHARE_OF_TIME = 0.05
 
 
+@functools.cache
 def _libraries() -> list[str]:
+    """All that decides how the user's functions are traced."""
+    sources = (path.read_bytes() for path in sorted(Path(jaxreg.__file__).parent.rglob("*.py")))
     python = ".".join(platform.python_version_tuple()[:2])
-    return [jaxreg.__version__, jax.__version__, np.__version__, python]
+    return [hashlib.sha256(b"".join(sources)).hexdigest(), jax.__version__, np.__version__, python]
 
 
 def _write_moments(moments: Moments) -> list[Any]:

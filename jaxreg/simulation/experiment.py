@@ -42,7 +42,9 @@ def _explaining(name: str, advice: str = "") -> Iterator[None]:
         yield
     except Exception as error:
         first_line = str(error).partition("\n")[0]
-        on_tracer = any(word in first_line for word in ("Tracer", "JAX arrays are immutable"))
+        on_tracer = any(
+            word in first_line for word in ("Tracer", "PRNGKeyArray", "arrays are immutable")
+        )
         if isinstance(error, _UNTRACEABLE) or on_tracer:
             raise TypeError(f"{name} cannot be traced ({first_line}). {_RULES}.{advice}") from error
         error.add_note(f"Raised by {name}.")

@@ -9,13 +9,13 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxreg.simulation.staging import array_bytes
+from jaxreg.simulation.staging import array_bytes, rounded_bytes
 
 
 def _contents(value: Any, seen: set[int], module: str | None) -> Iterator[bytes]:
     """A function's code, and the plain values and neighbouring functions that it reads."""
     if isinstance(value, np.ndarray | np.generic) and value.dtype != object:
-        yield array_bytes(value)
+        yield rounded_bytes(np.asarray(value))
     elif isinstance(value, bool | int | float | str | bytes):
         yield repr(value).encode()
     elif isinstance(value, tuple):

@@ -29,6 +29,16 @@ def array_bytes(value: Any) -> bytes:
     return f"{array.dtype}{array.shape}".encode() + array.tobytes()
 
 
+def rounded_bytes(array: np.ndarray) -> bytes:
+    """The same on a machine whose arithmetic gave other last digits."""
+    if array.dtype.kind != "f":
+        return array_bytes(array)
+    _, exponent = np.frexp(np.abs(array[np.isfinite(array)]).max(initial=0) * 1.1)
+    return array_bytes(
+        np.append(np.round(np.ldexp(array.astype(float), 30 - exponent)) + 0.0, exponent)
+    )
+
+
 def _parameter(value: Any) -> bytes:
     if isinstance(value, core.Jaxpr | core.ClosedJaxpr):
         constants = map(array_bytes, getattr(value, "consts", ()))
@@ -123,7 +133,7 @@ def stage(function: Callable[..., Any], *arguments: Any) -> Staged:
     bare = core.Jaxpr([], invars, jaxpr.outvars, eqns, jaxpr.effects, info)
 
     identity = _digest(bare) + b"".join(map(array_bytes, keys.values()))
-    digest = hashlib.sha256(identity + b"".join(map(array_bytes, numbers.values()))).hexdigest()
+    digest = hashlib.sha256(identity + b"".join(map(rounded_bytes, numbers.values()))).hexdigest()
     # Python code that is called back cannot be compared.
     unique = secrets.token_bytes() if _calls_back(bare) else b""
     code = Code(identity + unique, jax.tree.structure(shapes), bare, list(keys.values()))
