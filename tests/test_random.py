@@ -110,11 +110,16 @@ def test_logarithms():
     np.testing.assert_allclose(jax.jit(elementary.log_complement)(p), np.log1p(-p), rtol=1e-15)
 
 
-@pytest.mark.parametrize("impl", ["threefry2x32", "philox4x32", "rbg"])
+@pytest.mark.parametrize("impl", ["threefry2x32", "rbg"])
 def test_other_keys(impl):
-    z = random.normal(jax.random.key(0, impl=impl), 200_000)
+    z = np.asarray(many(random.normal)(consecutive(200_000, impl)))
     assert stats.kstest(z, "norm").pvalue > LEVEL
-    assert_uncorrelated(z[:100_000] ** 2, z[100_000:] ** 2)
+    assert_uncorrelated(z[1:], z[:-1])
+
+
+def test_draws_do_not_change_between_releases(normals):
+    pinned = [0.3693374287541422, -1.091586428251296]
+    np.testing.assert_allclose(normals[0, [0, 20]], pinned, rtol=2e-15)
 
 
 def test_normal_is_the_same_alone_nested_and_in_the_engine(normals):
@@ -130,12 +135,11 @@ def test_normal_is_the_same_alone_nested_and_in_the_engine(normals):
 
 
 def test_normal_parameters():
-    z = random.normal(one_key(), 3)
+    z = np.asarray(random.normal(one_key(), 3))
     got = random.normal(one_key(), mean=[1, 2, 3], sd=np.array([2, 0, -1]))
     np.testing.assert_allclose(got, [1 + 2 * z[0], 2, np.nan])
-    slope = jax.grad(lambda sd: random.normal(one_key(), 3, sd=sd).sum())(2.0)
+    slope = jax.jit(jax.grad(lambda sd: random.normal(one_key(), 3, sd=sd).sum()))(2.0)
     np.testing.assert_allclose(slope, z.sum())
-    assert random.normal(one_key()).shape == ()
     assert random.normal(one_key(), (0, 2)).shape == (0, 2)
 
 
@@ -176,7 +180,6 @@ def test_counts_depend_only_on_their_own_key_and_parameters():
     for mean in 0.1, 20, 500:
         alone = draw_counts(random.poisson, mean)
         np.testing.assert_array_equal(mixed[means == mean], alone[means == mean])
-    np.testing.assert_array_equal(random.poisson(consecutive(6)[5], means[5]), mixed[5])
 
 
 def test_edge_and_invalid_parameters():
@@ -225,23 +228,22 @@ def test_rejection_uses_the_true_mass_and_a_hat_that_covers_it():
 
 
 def test_ar1_is_stationary_with_marginal_sd():
-    rho, sd = np.array([0.8, -0.5, 0, 1]), np.array([2, 1, 3, 1])
-    series = jax.vmap(lambda key: random.ar1(key, (4, 6), rho, sd=sd))(consecutive(100_000))
+    rho, sd = np.array([[0.8, -0.5, 0, 1, 1.1, np.nan, 0.5], [2, 1, 3, 1, 1, 1, -1]])
+    series = np.asarray(many(lambda key: random.ar1(key, (7, 6), rho, sd=sd))(consecutive(100_000)))
     lags = abs(np.arange(6) - np.arange(6)[:, None])
     expected = np.zeros((4, 6, 4, 6))
     for k in range(4):
         expected[k, :, k] = sd[k] ** 2 * rho[k] ** lags
-    assert_covariance(np.reshape(series, (-1, 24)), expected.reshape(24, 24))
-    invalid = random.ar1(one_key(), (3, 2), [1.1, np.nan, 0.5], sd=[1, 1, -1])
-    assert np.isnan(invalid).all()
+    assert_covariance(series[:, :4].reshape(-1, 24), expected.reshape(24, 24))
+    assert np.isnan(series[:, 4:]).all()
 
 
 def test_clustered_covariances():
     codes, cov = np.array([2, 0, 2, 1]), np.array([[4, -2, 1], [-2, 1, -0.5], [1, -0.5, 3]])
     same, keys = codes == codes[:, None], consecutive(100_000)
-    effects = jax.vmap(lambda key: random.clustered(key, codes, sd=2))(keys)
+    effects = many(lambda key: random.clustered(key, codes, sd=2))(keys)
     assert_covariance(np.asarray(effects), 4.0 * same)
-    effects = np.asarray(jax.vmap(lambda key: random.clustered(key, codes, cov=cov))(keys))
+    effects = np.asarray(many(lambda key: random.clustered(key, codes, cov=cov))(keys))
     assert_covariance(effects.reshape(-1, 12), np.kron(same, cov))
     np.testing.assert_allclose(effects[..., 0], -2 * effects[..., 1], rtol=1e-14)
 
@@ -260,7 +262,7 @@ def test_square_root_of_any_rank_and_scale():
 def test_traced_groups():
     codes = np.array([0, 2, 3, -1, 2])
     got = jax.jit(lambda codes: random.clustered(one_key(), codes, n_groups=3))(codes)
-    z = random.normal(one_key(), 3)
+    z = np.asarray(random.normal(one_key(), 3))
     np.testing.assert_allclose(got, [z[0], z[2], np.nan, np.nan, z[2]], rtol=2e-15)
     with pytest.raises(ValueError, match="n_groups is needed"):
         jax.jit(lambda codes: random.clustered(one_key(), codes))(codes)

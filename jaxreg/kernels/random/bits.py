@@ -1,6 +1,5 @@
 """Random words from JAX's generators, in the layout that a CPU makes fastest."""
 
-import functools
 import math
 import operator
 from collections.abc import Callable
@@ -33,26 +32,30 @@ def together(*values: Array) -> tuple[Array, ...]:
 
 def any_of(flags: Bool[Array, "..."]) -> Bool[Array, ""]:
     """`flags.any()` as a variadic reduction of words, which XLA fuses and vectorises."""
-    words, zero = flags.ravel().astype(jnp.uint64), jnp.uint64(0)
-    return (
-        lax.reduce((words, words), (zero, zero), lambda a, b: (a[0] | b[0], a[1] | b[1]), (0,))[0]
-        > 0
-    )
+    words, zero = flags.astype(jnp.uint64), jnp.uint64(0)
+    axes = tuple(range(flags.ndim))
+    a, b = lax.reduce((words, words), (zero, zero), lambda a, b: (a[0] | b[0], a[1] | b[1]), axes)
+    return (a | b) > 0
+
+
+def _widened(key: Key[Array, ""]) -> Key[Array, ""]:
+    """Any key as one of `KEY_IMPL`. Threefry is a cipher, so keys padded with zeros are sound."""
+    words = jax.random.key_data(key).ravel()
+    if words.size > 4 or words.dtype != jnp.uint32:
+        words = jax.random.bits(key, (4,), jnp.uint32)
+    return jax.random.wrap_key_data(jnp.pad(words, (0, 4 - words.size)), impl=KEY_IMPL)
 
 
 def blocks(keys: Key[Array, " keys"], count: int) -> tuple[UInt32[Array, "count keys"], ...]:
-    """Four words for each of `count` blocks of each key."""
-    if str(jax.random.key_impl(keys)) == KEY_IMPL:
-        # With each word of the keys in an array of its own, vectors of them load in one step.
-        apart = together(*jnp.unstack(jax.random.key_data(keys), axis=-1))
-        keys = jax.random.wrap_key_data(jnp.stack(apart, -1), impl=KEY_IMPL)
-        # `bits` keeps at most half of this generator's 128 bits; a derived key holds them all.
-        derive = jax.vmap(jax.vmap(jax.random.fold_in, (0, None)), (None, 0))
-        words = jax.random.key_data(derive(keys, jnp.arange(count, dtype=jnp.uint32)))
-        return together(*jnp.unstack(words, axis=-1))
-    draw = functools.partial(jax.random.bits, shape=(2, count), dtype=jnp.uint64)
-    wide = jax.vmap(draw, out_axes=-1)(keys)
-    return tuple((half >> shift).astype(jnp.uint32) for half in wide for shift in (32, 0))
+    """Four words for each of `count` blocks of each key, as `across_keys` hands them over."""
+    # With each word of the keys in an array of its own, vectors of them load in one step.
+    apart = together(*jnp.unstack(jax.random.key_data(keys), axis=-1))
+    keys = jax.random.wrap_key_data(jnp.stack(apart, -1), impl=KEY_IMPL)
+    # A derived key is one whole block. `jax.random.bits` keeps at most half of each, and its
+    # output for these keys differs between releases.
+    derive = jax.vmap(jax.vmap(jax.random.fold_in, (0, None)), (None, 0))
+    words = jax.random.key_data(derive(keys, jnp.arange(count, dtype=jnp.uint32)))
+    return together(*jnp.unstack(words, axis=-1))
 
 
 def signed_fraction(high: UInt32[Array, "*shape"], low: UInt32[Array, "*shape"]) -> Array:
@@ -94,4 +97,7 @@ def across_keys(draw: Callable[..., Any]) -> Callable[..., Any]:
         result = result.reshape(*result.shape[:-1], size, arguments[0].shape[-1])
         return jnp.moveaxis(result, -2, 0), True
 
-    return lambda *arguments: many(*(value[..., None] for value in arguments))[..., 0]
+    def one(key: Array, *parameters: Array) -> Array:
+        return many(*(value[..., None] for value in (_widened(key), *parameters)))[..., 0]
+
+    return one

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Key
 
+from jaxreg.kernels.products import stored
 from jaxreg.kernels.random import arguments, elementary
 from jaxreg.kernels.random.bits import across_keys, uniforms
 from jaxreg.kernels.random.inversion import invert
@@ -17,10 +18,6 @@ from jaxreg.kernels.random.rejection import log_poisson, reject
 INVERSION_LIMIT = 100
 # Well below 2⁵³, past which float64 skips whole numbers.
 LARGEST = 1e15
-
-
-def _streams(keys: Key[Array, " keys"]) -> tuple[Key[Array, " keys"], ...]:
-    return tuple(jax.vmap(jax.random.fold_in, (0, None))(keys, stream) for stream in range(2))
 
 
 def log_binomial(count: Array, trials: Array, p: Array) -> Array:
@@ -35,10 +32,9 @@ def _poissons(keys: Key[Array, " keys"], mean: Float[Array, "count keys"]) -> Ar
     valid = (mean >= 0) & (mean <= LARGEST)
     large = valid & (mean > INVERSION_LIMIT)
     small_mean = jnp.where(valid & ~large, mean, 0)
-    first, second = _streams(keys)
-    walked = invert(uniforms(first, len(mean)), jnp.exp(-small_mean), lambda _: small_mean)
-    kept = reject(second, large, mean, jnp.zeros(()), lambda k: log_poisson(k, mean, k - mean))
-    return jnp.where(valid, jnp.where(large, kept, walked), jnp.nan)
+    walked = invert(uniforms(keys, len(mean)), jnp.exp(-small_mean), lambda _: small_mean)
+    kept = reject(keys, large, mean, jnp.zeros(()), lambda k: log_poisson(k, mean, k - mean))
+    return stored(jnp.where(valid, jnp.where(large, kept, walked), jnp.nan))
 
 
 def _binomials(
@@ -52,12 +48,11 @@ def _binomials(
     large = valid & (trials * p > INVERSION_LIMIT)
     small_p, few = (jnp.where(valid & ~large, value, 0) for value in (p, trials))
     odds = small_p / (1 - small_p)
-    first, second = _streams(keys)
     at_zero = jnp.exp(few * elementary.log_complement(small_p))
-    walked = invert(uniforms(first, len(p)), at_zero, lambda k: (few - k) * odds)
-    kept = reject(second, large, trials * p, p, lambda k: log_binomial(k, trials, p))
+    walked = invert(uniforms(keys, len(p)), at_zero, lambda k: (few - k) * odds)
+    kept = reject(keys, large, trials * p, p, lambda k: log_binomial(k, trials, p))
     rarer = jnp.where(large, kept, jnp.minimum(walked, trials))
-    return jnp.where(valid, jnp.where(probability > 0.5, trials - rarer, rarer), jnp.nan)
+    return stored(jnp.where(valid, jnp.where(probability > 0.5, trials - rarer, rarer), jnp.nan))
 
 
 @functools.partial(jax.jit, static_argnames=("method", "shape"))

@@ -15,7 +15,7 @@ _ROOT_HALF = math.sqrt(0.5)
 def _economised(series: list[float], terms: int, low: float, high: float) -> list[float]:
     """A Taylor series cut to `terms`, with the rest folded into them by Chebyshev's expansion."""
     rest = Polynomial([0.0] * terms + series[terms:]).convert(domain=[low, high], kind=Chebyshev)
-    return (series[:terms] + rest.truncate(terms).convert(kind=Polynomial).coef).tolist()
+    return np.add(series[:terms], rest.truncate(terms).convert(kind=Polynomial).coef).tolist()
 
 
 _LOG = _economised([(-1) ** k / (k + 1) for k in range(48)], 21, _ROOT_HALF - 1, 2 * _ROOT_HALF - 1)

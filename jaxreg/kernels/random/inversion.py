@@ -30,5 +30,5 @@ def invert(
         spent = (mass < _NEGLIGIBLE) & (mass <= first)
         return start + _STEPS, *together(jnp.where(spent, 0, left), mass, count)
 
-    state = (jnp.zeros(()), u, at_zero, jnp.zeros_like(u))
+    state: tuple[Array, ...] = (jnp.zeros(()), u, at_zero, jnp.zeros_like(u))
     return lax.while_loop(lambda state: any_of(state[1] > 0), advance, state)[3]

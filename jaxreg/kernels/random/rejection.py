@@ -56,7 +56,12 @@ def reject(
         words = blocks(jax.vmap(jax.random.fold_in, (0, None))(keys, number), len(wanted))
         count, bound = propose(signed_fraction(*words[:2]) / 2, mean, probability)
         accepted = elementary.log(abs(signed_fraction(*words[2:])) * bound) <= log_mass(count)
-        return number + 1, jnp.where((drawn < 0) & accepted, count, drawn)
+        return number - 1, jnp.where((drawn < 0) & accepted, count, drawn)
 
-    state = (jnp.uint32(0), jnp.where(wanted, -1.0, 0.0))
-    return lax.while_loop(lambda state: any_of(state[1] < 0), attempt, state)[1]
+    def repeat() -> Array:
+        # Attempts count down from the top, clear of the counters that inversion uses.
+        state = (jnp.uint32(2**32 - 1), jnp.where(wanted, -1.0, 0.0))
+        return lax.while_loop(lambda state: any_of(state[1] < 0), attempt, state)[1]
+
+    # XLA moves the hat's set-up out of the loop, where it would run even if the loop did not.
+    return lax.cond(any_of(wanted), repeat, lambda: jnp.zeros(wanted.shape))
