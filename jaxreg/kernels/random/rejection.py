@@ -8,7 +8,6 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Key
 
-from jaxreg.kernels.random import elementary
 from jaxreg.kernels.random.bits import any_of, blocks, signed_fraction
 from jaxreg.kernels.special import _stirling_series, close_divergence
 
@@ -18,12 +17,12 @@ _SERIES_FROM = 8
 def log_poisson(count: Array, mean: Array, gap: Array) -> Array:
     """log P(`count`), where `gap` is count − mean, in a form that keeps its digits at 10¹⁵."""
     positive = jnp.maximum(count, 1)
-    saturated = -elementary.log(2 * math.pi * positive) / 2 - _stirling_series(positive)
+    saturated = -jnp.log(2 * math.pi * positive) / 2 - _stirling_series(positive)
     for k in range(_SERIES_FROM):
         exact = k * math.log(max(k, 1)) - k - math.lgamma(k + 1)
         saturated = jnp.where(count == k, exact, saturated)
     close, series = close_divergence(count, gap)
-    divergence = jnp.where(close, series, count * elementary.log(positive / mean) - gap)
+    divergence = jnp.where(close, series, count * jnp.log(positive / mean) - gap)
     return jnp.where(count >= 0, saturated - divergence, -jnp.inf)
 
 
@@ -55,7 +54,7 @@ def reject(
         number, drawn = state
         words = blocks(jax.vmap(jax.random.fold_in, (0, None))(keys, number), len(wanted))
         count, bound = propose(signed_fraction(*words[:2]) / 2, mean, probability)
-        accepted = elementary.log(abs(signed_fraction(*words[2:])) * bound) <= log_mass(count)
+        accepted = jnp.log(abs(signed_fraction(*words[2:])) * bound) <= log_mass(count)
         return number - 1, jnp.where((drawn < 0) & accepted, count, drawn)
 
     def repeat() -> Array:
