@@ -22,6 +22,8 @@ from jaxreg.kernels.results.ols import OLSFit
 from jaxreg.kernels.status import Status
 
 if TYPE_CHECKING:
+    from jaxreg.simulation.power import power, sample_size
+    from jaxreg.simulation.resampling import bootstrap, permutation_test
     from jaxreg.simulation.simulate import simulate
     from jaxreg.simulation.study import Study
     from jaxreg.tables.compare import compare
@@ -36,6 +38,10 @@ _LAZY = {
     "fit": "tables.fit",
     "TableFit": "tables.result",
     "simulate": "simulation.simulate",
+    "power": "simulation.power",
+    "sample_size": "simulation.power",
+    "bootstrap": "simulation.resampling",
+    "permutation_test": "simulation.resampling",
     "Study": "simulation.study",
 }
 
@@ -52,6 +58,7 @@ __all__ = [
     "Study",
     "TableFit",
     "batched",
+    "bootstrap",
     "compare",
     "diagnostics",
     "fit",
@@ -61,7 +68,10 @@ __all__ = [
     "lmm",
     "negative_binomial",
     "ols",
+    "permutation_test",
+    "power",
     "random",
+    "sample_size",
     "simulate",
     "tweedie",
 ]

@@ -21,7 +21,7 @@ LIMIT = counts.INVERSION_LIMIT
 KEYS, EACH = 4000, 50
 
 
-def consecutive(count, impl=random.KEY_IMPL):
+def consecutive(count, impl="threefry4x32"):
     """Keys that differ only by an index added to their last word."""
     data = np.tile(jax.random.key_data(jax.random.key(7, impl=impl)), (count, 1))
     data[:, -1] += np.arange(count, dtype=np.uint32)
@@ -29,7 +29,7 @@ def consecutive(count, impl=random.KEY_IMPL):
 
 
 def one_key():
-    return jax.random.key(1, impl=random.KEY_IMPL)
+    return jax.random.key(1, impl="threefry4x32")
 
 
 @functools.cache
@@ -128,7 +128,7 @@ def test_normal_is_the_same_alone_nested_and_in_the_engine(normals):
     def draw(key):
         return random.normal(key, 21)
 
-    lifted = batched(lambda data: draw(jax.random.wrap_key_data(data, impl=random.KEY_IMPL)), [1])
+    lifted = batched(lambda data: draw(jax.random.wrap_key_data(data, impl="threefry4x32")), [1])
     nested = jax.vmap(jax.vmap(draw))(keys.reshape(2, 3)).reshape(6, 21)
     for got in np.stack([draw(key) for key in keys]), nested, lifted(jax.random.key_data(keys)):
         np.testing.assert_allclose(got, normals[:6], rtol=2e-15)

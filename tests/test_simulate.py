@@ -14,6 +14,7 @@ import jaxreg
 from jaxreg.batch import program
 from jaxreg.simulation import moments
 from jaxreg.simulation.moments import Cover
+from jaxreg.simulation.scenarios import Scenario
 from tests import studies
 from tests.support import close, unwarned
 
@@ -105,7 +106,8 @@ def test_new_numbers_compile_nothing_and_changed_globals_are_seen(monkeypatch):
 @pytest.mark.parametrize("failing", [60, 200])
 def test_failures_are_counted_and_never_hidden(failing):
     def generate(key):
-        return jax.random.key_data(key)[-1], jaxreg.random.normal(key, (2,))
+        index = jax.random.key_data(key)[-1] - np.uint32(Scenario({}).stream(0) % 2**32)
+        return index, jaxreg.random.normal(key, (2,))
 
     def method(data):
         index, y = data
@@ -151,6 +153,16 @@ def test_fits_tests_and_estimates_on_data_drawn_by_numpy():
         generate, methods, scenarios={"n": 30}, replicates=600, chunk_size=7, **options
     )
     pd.testing.assert_frame_equal(again.summary(), table, rtol=1e-10)
+
+
+def test_jaxs_own_samplers_ignore_the_callers_settings():
+    def generate(key, n, shift):
+        return jax.random.poisson(key, 3, (n,)) + jax.random.uniform(key, (n,))
+
+    options = {"generate": generate, "methods": jnp.mean, "scenarios": {"n": 4, "shift": 0}}
+    with jax.threefry_partitionable(False):
+        study = studies.run(replicates=50, **options)
+    close(study.kept()["estimate"][9], study.draw(9).mean())
 
 
 def test_a_scenario_may_change_shapes():

@@ -13,7 +13,7 @@ _STEPS = 8
 _CLOSE = 0.05
 
 
-def _stirling_series(z: Array) -> Array:
+def stirling_series(z: Array) -> Array:
     inverse = 1 / z
     series = jnp.zeros_like(inverse)
     for coefficient in reversed(_SERIES):
@@ -33,7 +33,7 @@ def stirling_error(z: Array) -> Array:
     high = low + _STEPS
     rising = math.prod((low + k for k in range(1, _STEPS)), start=jnp.ones_like(low))
     correction = (low + 0.5) * jnp.log(high / low) + jnp.log(high ** (_STEPS - 1) / rising) - _STEPS
-    return _stirling_series(jnp.where(small, high, z)) + jnp.where(small, correction, 0)
+    return stirling_series(jnp.where(small, high, z)) + jnp.where(small, correction, 0)
 
 
 def _log_or_zero(x: Array) -> Array:
@@ -62,7 +62,7 @@ def saturated_poisson(count: Array, *, whole: bool = False) -> Array:
     Counts known to be `whole` numbers take a short table in place of two more logarithms.
     """
     positive = jnp.where(count > 0, count, 1)
-    error = _stirling_series(positive) if whole else stirling_error(positive)
+    error = stirling_series(positive) if whole else stirling_error(positive)
     value = jnp.where(count > 0, -(LOG_2PI + _log_or_zero(count)) / 2 - error, 0)
     for k in range(1, _STEPS if whole else 0):
         value = jnp.where(count == k, k * math.log(k) - k - math.lgamma(k + 1), value)

@@ -16,7 +16,6 @@ from jaxreg.batch.call import Call
 from jaxreg.batch.operands import Operand
 from jaxreg.batch.plan import FEW_MEMBERS
 from jaxreg.batch.program import Kernel
-from jaxreg.kernels.random import KEY_IMPL
 from jaxreg.simulation.numpy_draws import NumPyDraws
 from jaxreg.simulation.outcomes import Results, outcome
 from jaxreg.simulation.scenarios import Scenario
@@ -51,11 +50,17 @@ def _explaining(name: str, advice: str = "") -> Iterator[None]:
         raise
 
 
-def _key(stream: int, index: jax.Array) -> jax.Array:
-    """Half of the key's 128 bits tell the scenario, and half the replicate."""
-    shared = np.array(divmod(stream, 1 << 32), np.uint32)
-    words = jnp.concatenate([shared, jnp.stack([index >> 32, index]).astype(jnp.uint32)])
-    return jax.random.wrap_key_data(words, impl=KEY_IMPL)
+def _key(number: jax.Array) -> jax.Array:
+    """Of the kind that all of `jax.random` takes. Threefry is sound for consecutive keys."""
+    words = jnp.stack([number >> 32, number]).astype(jnp.uint32)
+    return jax.random.wrap_key_data(words, impl="threefry2x32")
+
+
+@contextlib.contextmanager
+def _fixed_settings() -> Iterator[None]:
+    """One key gives other draws under other values of the first two."""
+    with jax.enable_x64(True), jax.threefry_partitionable(True), jax.core.eval_context():
+        yield
 
 
 @dataclasses.dataclass(frozen=True)
@@ -84,7 +89,7 @@ class Replicates:
         self._check_signature()
         self._stream = scenario.stream(experiment.seed)
         self._numpy: NumPyDraws | None = None
-        with jax.enable_x64(True), jax.core.eval_context():
+        with _fixed_settings():
             if experiment.rng == "numpy":
                 self._numpy = NumPyDraws(self._generate, self._stream)
                 self.staged = stage(experiment.analyse, self._numpy.shapes)
@@ -104,8 +109,8 @@ class Replicates:
             return self.experiment.generate(source, **self.scenario.values)
 
     def _staged_with_draws(self) -> Staged:
-        def replicate(index: jax.Array) -> Any:
-            data = self._generate(_key(self._stream, index))
+        def replicate(number: jax.Array) -> Any:
+            data = self._generate(_key(number))
             if not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(data)):
                 raise TypeError(
                     "generate ignores its key, so every replicate would be the same. "
@@ -127,11 +132,14 @@ class Replicates:
         drawn = "" if self._numpy is None else self._numpy.digest(self.experiment.generate)
         return self.staged.digest + drawn
 
+    def _numbers(self, start: int, stop: int) -> np.ndarray:
+        return np.arange(start, stop, dtype=np.uint64) + np.uint64(self._stream)
+
     def draw(self, index: int) -> Any:
         if self._numpy is not None:
             return self._numpy.draw(index)
-        with jax.enable_x64(True), jax.core.eval_context():
-            data = self._generate(_key(self._stream, jnp.uint64(index)))
+        with _fixed_settings():
+            data = self._generate(_key(jnp.asarray(self._numbers(index, index + 1)[0])))
         numeric = lambda x: isinstance(x, jax.Array) and isinstance(x.dtype, np.dtype)  # noqa: E731
         return jax.tree.map(lambda leaf: np.asarray(leaf) if numeric(leaf) else leaf, data)
 
@@ -139,7 +147,7 @@ class Replicates:
         # A handful of members would compile a program of their own.
         end = max(stop, start + FEW_MEMBERS + 1)
         own = (
-            np.arange(start, end, dtype=np.uint64)
+            self._numbers(start, end)
             if self._numpy is None
             else self._numpy.stacked(start, stop, end)
         )

@@ -126,15 +126,14 @@ class Results:
         return np.where(status & FAILED, status & FAILED, other)
 
     @np.errstate(all="ignore")
-    def interval(self, level: float) -> tuple[np.ndarray, np.ndarray] | None:
-        """The method's own, or else Wald's."""
+    def with_interval(self, level: float) -> dict[str, Any]:
+        """The columns, with Wald's interval if the method gives an error and no interval."""
         columns = self.columns
-        if "conf_low" in columns:
-            return columns["conf_low"], columns["conf_high"]
-        if not {"estimate", "std_error"} <= columns.keys():
-            return None
+        if "conf_low" in columns or not {"estimate", "std_error"} <= columns.keys():
+            return columns
+        estimate = columns["estimate"]
         margin = t_critical(level, columns.get("df", np.inf)) * columns["std_error"]
-        return columns["estimate"] - margin, columns["estimate"] + margin
+        return columns | {"conf_low": estimate - margin, "conf_high": estimate + margin}
 
     @np.errstate(all="ignore")
     def p_values(self) -> np.ndarray | None:

@@ -25,7 +25,7 @@ from jaxreg.simulation.scenarios import Scenario
 from jaxreg.simulation.study import Study
 from jaxreg.tables.names import find_column
 from jaxreg.tables.plots.canvas import BLUE, COLOURS, GUIDE, RED, Canvas
-from jaxreg.tables.plots.text import name_axes, name_ticks, plain, short
+from jaxreg.tables.plots.text import name_axes, name_ticks, short
 
 MAX_PANELS, MAX_INTERVALS = 12, 1_000
 _MARKERS = "osD^vP"
@@ -121,20 +121,6 @@ def _failure_note(table: pd.DataFrame, fate: str) -> str:
     return f"Failed replicates {fate}: up to {counts}, of {total:,}." * bool(counts)
 
 
-def _finish(canvas: Canvas, title: str, notes: Sequence[str]) -> Figure:
-    figure, ax = canvas.figure, canvas.axes[0]
-    width = figure.get_figwidth() if canvas.own else ax.bbox.width / figure.dpi
-    note = textwrap.fill(" ".join(filter(None, notes)), max(20, int(width * 15)))
-    style: dict[str, Any] = {"fontsize": 8, "color": "0.35", "gid": "note"}
-    if canvas.own:
-        plain(figure.supxlabel(note, **style))
-        plain(figure.suptitle(textwrap.fill(short(title, 150), int(width * 10))))
-    else:
-        place: dict[str, Any] = {"xycoords": ax.xaxis.label, "textcoords": "offset points"}
-        plain(ax.annotate(note, (0.5, 0), (0, -4), ha="center", va="top", **place, **style))
-    return figure
-
-
 def _zip_panel(ax: Axes, kept: pd.DataFrame, row: pd.Series) -> None:
     truth, low, high = row["truth"], kept["conf_low"], kept["conf_high"]
     estimate = kept.get("estimate", (low + high) / 2)
@@ -197,7 +183,7 @@ def _zip(study: Study, summary: pd.DataFrame, table: pd.DataFrame, ax: Axes | No
         _failure_note(table, "are left out"),
         _panel_note(len(table)),
     ]
-    return _finish(canvas, _texts(table, [c for c in columns if c not in varying]).iloc[0], notes)
+    return canvas.finish(_texts(table, [c for c in columns if c not in varying]).iloc[0], notes)
 
 
 def _by_scenario(
@@ -271,7 +257,7 @@ def _by_scenario(
         _panel_note(len(panels)),
     ]
     fixed = [name for name in columns if name not in varying and name != x]
-    return _finish(canvas, _texts(table, fixed).iloc[0], notes)
+    return canvas.finish(_texts(table, fixed).iloc[0], notes)
 
 
 def plot(

@@ -44,7 +44,7 @@ class Scenario:
         return json.dumps(canonical, sort_keys=True)
 
     def stream(self, seed: int) -> int:
-        """64 bits, which with a replicate's index make its key."""
+        """The 64-bit key of replicate 0. Those of the others follow it."""
         digest = hashlib.sha256(f"{seed}:{self.key}".encode()).digest()
         return int.from_bytes(digest[:8], "little")
 

@@ -10,20 +10,41 @@ import pandas as pd
 from jaxreg.arrays import checks
 from jaxreg.simulation import measures
 from jaxreg.simulation.experiment import Replicates
-from jaxreg.simulation.outcomes import reason
+from jaxreg.simulation.outcomes import FIELDS, Results, reason
 from jaxreg.simulation.runner import Job
 from jaxreg.simulation.scenarios import Scenario
 from jaxreg.simulation.tally import Tally
 from jaxreg.tables.frames import unused_name
 
 
-def _table(rows: list[tuple[Scenario, dict[str, Any]]], columns: Any = ()) -> pd.DataFrame:
-    """Each row's scenario goes first; a name of it that a result has too gets a final `_`."""
-    results = pd.DataFrame([row for _, row in rows], columns=columns or None)
-    scenarios = pd.DataFrame([scenario.labels() for scenario, _ in rows], results.index)
+def _beside(scenarios: pd.DataFrame, results: pd.DataFrame) -> pd.DataFrame:
+    """The scenario goes first; a name of it that a result has too gets a final `_`."""
     taken = {*scenarios, *results}
     renamed = {name: unused_name(name, taken) for name in scenarios if name in results}
     return pd.concat([scenarios.rename(columns=renamed), results], axis=1)
+
+
+def _table(rows: list[tuple[Scenario, dict[str, Any]]], columns: Any = None) -> pd.DataFrame:
+    results = pd.DataFrame([row for _, row in rows], columns=columns)
+    return _beside(
+        pd.DataFrame([scenario.labels() for scenario, _ in rows], results.index), results
+    )
+
+
+def _each_replicate(results: Results, names: list[Any], level: float) -> dict[str, Any]:
+    columns = results.with_interval(level) | {"p_value": results.p_values()}
+    status, failed = columns.pop("status"), results.failures()
+    failed = (np.zeros_like(status) if failed is None else failed).T.ravel()
+    codes, which = np.unique(failed, return_inverse=True)
+    replicate, term = np.divmod(np.arange(status.size), len(names))
+    return {
+        "replicate": replicate,
+        "term": pd.Index(names).take(term),
+        **{name: values.T.ravel() for name in FIELDS if (values := columns.get(name)) is not None},
+        "status": status.T.ravel(),
+        "ok": failed == 0,
+        "reason": pd.Index([reason(code) if code else "" for code in codes.tolist()]).take(which),
+    }
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -115,31 +136,16 @@ class Study:
 
     def kept(self) -> pd.DataFrame:
         """A row for each replicate that was kept, as in `results`: at least the first thousand."""
-        parts = []
+        parts, labels = [], []
         for scenario, job, tally in self._each():
             for method, results in enumerate(tally.results()):
-                names = pd.Series([t.name for t in job.layout.terms if t.method == method])
-                ends = zip(
-                    ("conf_low", "conf_high"), results.interval(self.level) or (), strict=False
-                )
-                columns = results.columns | dict(ends) | {"p_value": results.p_values()}
-                status, failed = columns.pop("status"), results.failures()
-                failed = np.zeros_like(status) if failed is None else failed
-                codes, which = np.unique(failed.T.ravel(), return_inverse=True)
-                replicate, term = np.divmod(np.arange(status.size), len(names))
-                part = {
-                    "method": self.methods[method],
-                    "replicate": replicate,
-                    "term": names.array.take(term),
-                }
-                part |= {name: v.T.ravel() for name, v in columns.items() if v is not None}
-                part |= {"status": status.T.ravel(), "ok": failed.T.ravel() == 0}
-                part["reason"] = pd.Index([reason(c) if c else "" for c in codes.tolist()]).take(
-                    which
-                )
-                labels = _table([(scenario, dict.fromkeys(part))]).drop(columns=list(part))
-                parts.append(pd.DataFrame(labels.iloc[0].to_dict() | part))
-        return pd.concat(parts, ignore_index=True)
+                names = [term.name for term in job.layout.terms if term.method == method]
+                columns = _each_replicate(results, names, self.level)
+                parts.append(pd.DataFrame({"method": self.methods[method], **columns}))
+                labels.append(scenario.labels())
+        owner = np.repeat(np.arange(len(parts)), list(map(len, parts)))
+        scenarios = pd.DataFrame(labels, range(len(labels))).take(owner).reset_index(drop=True)
+        return _beside(scenarios, pd.concat(parts, ignore_index=True))
 
     def results(self) -> pd.DataFrame:
         """A row for each scenario, method, replicate and term. It needs `keep=True`."""

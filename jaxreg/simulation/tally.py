@@ -104,10 +104,8 @@ class Tally:
     @classmethod
     @np.errstate(all="ignore")
     def _of_block(cls, results: list[Results], layout: Layout, windows: Windows) -> Self:
-        columns, failures = [], [one.failures() for one in results]
-        for one in results:
-            ends = zip(("conf_low", "conf_high"), one.interval(layout.level) or (), strict=False)
-            columns.append(one.columns | dict(ends))
+        columns = [one.with_interval(layout.level) for one in results]
+        failures = [one.failures() for one in results]
         given = [{n: v[t.position] for n, v in columns[t.method].items()} for t in layout.terms]
         failed = [
             None if (f := failures[t.method]) is None else f[t.position] for t in layout.terms

@@ -12,7 +12,7 @@ from jax import lax
 from jax.custom_batching import custom_vmap
 from jaxtyping import Array, Bool, Float, Key, UInt32
 
-KEY_IMPL = "threefry4x32"
+_IMPL = "threefry4x32"
 
 
 def together(*values: Array) -> tuple[Array, ...]:
@@ -39,18 +39,18 @@ def any_of(flags: Bool[Array, "..."]) -> Bool[Array, ""]:
 
 
 def _widened(key: Key[Array, ""]) -> Key[Array, ""]:
-    """Any key as one of `KEY_IMPL`. Threefry is a cipher, so keys padded with zeros are sound."""
+    """Any key as one of four words. Threefry is a cipher, so keys padded with zeros are sound."""
     words = jax.random.key_data(key).ravel()
     if words.size > 4 or words.dtype != jnp.uint32:
         words = jax.random.bits(key, (4,), jnp.uint32)
-    return jax.random.wrap_key_data(jnp.pad(words, (0, 4 - words.size)), impl=KEY_IMPL)
+    return jax.random.wrap_key_data(jnp.pad(words, (0, 4 - words.size)), impl=_IMPL)
 
 
 def blocks(keys: Key[Array, " keys"], count: int) -> tuple[UInt32[Array, "count keys"], ...]:
     """Four words for each of `count` blocks of each key, as `across_keys` hands them over."""
     # With each word of the keys in an array of its own, vectors of them load in one step.
     apart = together(*jnp.unstack(jax.random.key_data(keys), axis=-1))
-    keys = jax.random.wrap_key_data(jnp.stack(apart, -1), impl=KEY_IMPL)
+    keys = jax.random.wrap_key_data(jnp.stack(apart, -1), impl=_IMPL)
     # A derived key is one whole block. `jax.random.bits` keeps at most half of each, and its
     # output for these keys differs between releases.
     derive = jax.vmap(jax.vmap(jax.random.fold_in, (0, None)), (None, 0))

@@ -9,7 +9,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Key
 
 from jaxreg.kernels.random.bits import any_of, blocks, signed_fraction
-from jaxreg.kernels.special import _stirling_series, close_divergence
+from jaxreg.kernels.special import close_divergence, stirling_series
 
 _SERIES_FROM = 8
 
@@ -17,7 +17,7 @@ _SERIES_FROM = 8
 def log_poisson(count: Array, mean: Array, gap: Array) -> Array:
     """log P(`count`), where `gap` is count − mean, in a form that keeps its digits at 10¹⁵."""
     positive = jnp.maximum(count, 1)
-    saturated = -jnp.log(2 * math.pi * positive) / 2 - _stirling_series(positive)
+    saturated = -jnp.log(2 * math.pi * positive) / 2 - stirling_series(positive)
     for k in range(_SERIES_FROM):
         exact = k * math.log(max(k, 1)) - k - math.lgamma(k + 1)
         saturated = jnp.where(count == k, exact, saturated)

@@ -23,6 +23,11 @@ def dots(count: int) -> dict[str, Any]:
     return {"s": size, "alpha": alpha, "linewidths": 0}
 
 
+def heading(model: Model) -> str:
+    by = f", by {', '.join(model.grouping.by)}" if model.grouping.by else ""
+    return short(model.data.formula.text, 150) + by
+
+
 class Canvas:
     """`count` panels of `size` inches in a new figure, or the caller's `ax` as the only one."""
 
@@ -57,7 +62,7 @@ class Canvas:
         elif entries:
             legend(self.axes[0], entries, title)
 
-    def finish(self, model: Model, notes: Sequence[str]) -> Figure:
+    def finish(self, title: str, notes: Sequence[str]) -> Figure:
         """Notes say what a reader cannot see: what was sampled, held fixed or left out."""
         width = (
             self.figure.get_figwidth() if self.own else self.axes[0].bbox.width / self.figure.dpi
@@ -65,9 +70,7 @@ class Canvas:
         note = textwrap.fill(" ".join(filter(None, notes)), max(20, int(width * 15)))
         style: dict[str, Any] = {"fontsize": 8, "color": "0.35", "gid": "note"}
         if self.own:
-            by = f", by {', '.join(model.grouping.by)}" if model.grouping.by else ""
-            title = textwrap.fill(short(model.data.formula.text, 150) + by, int(width * 10))
-            plain(self.figure.suptitle(title))
+            plain(self.figure.suptitle(textwrap.fill(short(title, 200), int(width * 10))))
         if note and self.own:
             plain(self.figure.supxlabel(note, **style))
         elif note:

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from jaxreg.tables.estimates import coefficients
 from jaxreg.tables.names import find_column
-from jaxreg.tables.plots.canvas import BLUE, GUIDE, Canvas
+from jaxreg.tables.plots.canvas import BLUE, GUIDE, Canvas, heading
 from jaxreg.tables.plots.selection import Selection, sampled, thin
 from jaxreg.tables.plots.text import name_axes, name_points, name_ticks, short
 
@@ -90,7 +90,7 @@ def draw(selection: Selection, term: str | None = None, ax: Any = None) -> Figur
         canvas = Canvas(ax, size=(7.5, 0.9 + 0.28 * len(shown)))
         _forest(canvas.axes[0], values[:, group, shown], [names[k] for k in shown])
         name_axes(canvas.axes[0], scale)
-        return canvas.finish(model, [*notes, sampled(len(shown), len(terms), "terms")])
+        return canvas.finish(heading(model), [*notes, sampled(len(shown), len(terms), "terms")])
     selection.require_a_fit()
     if ax is not None and len(terms) > 1:
         raise ValueError("ax= holds one term across groups; pick it with term=")
@@ -109,4 +109,4 @@ def draw(selection: Selection, term: str | None = None, ax: Any = None) -> Figur
             absent
         )
         name_axes(axes, scale, key * (number % canvas.columns == 0), title)
-    return canvas.finish(model, list(dict.fromkeys(notes)))
+    return canvas.finish(heading(model), list(dict.fromkeys(notes)))

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from jaxreg.tables.estimates import unit_labels
-from jaxreg.tables.plots.canvas import BLUE, COLOURS, RED, Canvas, dots
+from jaxreg.tables.plots.canvas import BLUE, COLOURS, RED, Canvas, dots, heading
 from jaxreg.tables.plots.curves import Curve, Sweep
 from jaxreg.tables.plots.selection import MAX_POINTS, Selection, sampled, thin
 from jaxreg.tables.plots.text import name_axes, short
@@ -166,4 +166,4 @@ def draw(selection: Selection, x: str | None = None, ax: Any = None) -> Figure:
     notes += [sampled(shown, sum(map(len, parts)), "rows"), selection.failures()]
     banded = drawn and (mixed or len(panels[0].series) <= len(COLOURS))
     intervals = "With 95% confidence intervals for the mean." * bool(banded)
-    return canvas.finish(model, [intervals, _held(sweep, drawn), *notes])
+    return canvas.finish(heading(model), [intervals, _held(sweep, drawn), *notes])

@@ -16,7 +16,7 @@ from jaxreg.tables.model import Model
 from jaxreg.tables.names import find_column
 from jaxreg.tables.per_row import row_measures
 from jaxreg.tables.plots.along import Along
-from jaxreg.tables.plots.canvas import BLUE, COLOURS, GUIDE, RED, Canvas, dots
+from jaxreg.tables.plots.canvas import BLUE, COLOURS, GUIDE, RED, Canvas, dots, heading
 from jaxreg.tables.plots.selection import MAX_POINTS, Selection, sampled, thin
 from jaxreg.tables.plots.text import legend, name_axes, name_points
 from jaxreg.tables.plots.trend import trend
@@ -91,7 +91,7 @@ class Cloud:
         pooled = f"{len(grouping):,} groups together." * (len(grouping) > len(COLOURS))
         sample = sampled(len(self.shown), len(self.rows), "rows")
         return canvas.finish(
-            self.model, [pooled, sample, *selection.notes(), *dict.fromkeys(notes)]
+            heading(self.model), [pooled, sample, *selection.notes(), *dict.fromkeys(notes)]
         )
 
 

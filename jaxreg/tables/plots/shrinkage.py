@@ -9,7 +9,7 @@ from matplotlib.lines import Line2D
 from jaxreg.tables.estimates import unit_labels
 from jaxreg.tables.model import Model
 from jaxreg.tables.names import find_column
-from jaxreg.tables.plots.canvas import BLUE, GUIDE, RED, Canvas
+from jaxreg.tables.plots.canvas import BLUE, GUIDE, RED, Canvas, heading
 from jaxreg.tables.plots.selection import Selection, sampled, thin
 from jaxreg.tables.plots.text import name_axes, name_points, name_ticks
 from jaxreg.tables.shrinkage import unit_products
@@ -106,4 +106,4 @@ def draw(selection: Selection, term: str | None = None, ax: Any = None) -> Figur
             name_axes(axes, terms[k], selection.factor * (k % canvas.columns == 0))
     marks = (Line2D([], [], **style, **_DOT) for style in (_OWN, _SHRUNKEN))
     canvas.legend(list(zip(marks, ("least squares", "mixed model"), strict=True)))
-    return canvas.finish(model, notes)
+    return canvas.finish(heading(model), notes)
