@@ -141,7 +141,8 @@ studies.run(replicates=300_000).summary().to_json(sys.argv[1], double_precision=
 assert len(used) == jax.local_device_count() == 3, used
 used.clear()
 X, y = np.vander(np.arange(9.0), 2), np.random.default_rng(0).normal(size=(3000, 9))
-np.testing.assert_allclose(jaxreg.ols(X, y, chunk_size=256).coef, np.linalg.lstsq(X, y.T)[0].T, 1e-8)
+found = jaxreg.ols(X, y, chunk_size=256).coef
+np.testing.assert_allclose(found, np.linalg.lstsq(X, y.T)[0].T, 1e-8)
 assert len(used) == 3
 """
 

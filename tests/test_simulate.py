@@ -165,6 +165,25 @@ def test_jaxs_own_samplers_ignore_the_callers_settings():
     close(study.kept()["estimate"][9], study.draw(9).mean())
 
 
+def test_hard_replicates_are_fitted_again_with_safeguards():
+    def generate(key, n, shift):
+        x, y = jaxreg.random.normal(key, (2, n))
+        X = jnp.column_stack([jnp.ones(n), jnp.where(x[0] > 1.5, 3.0, x)])
+        return X, jnp.where(y > 2.5, jnp.nan, y)
+
+    options = {"scenarios": {"n": 8, "shift": 0}, "truth": None, "replicates": 200}
+    study = studies.run(generate=generate, methods=lambda data: jaxreg.ols(*data), **options)
+    rows, constant = study.kept(), 0
+    assert {"OK", "MISSING_ROWS"} <= {jaxreg.Status(bits).describe() for bits in rows["status"]}
+    for index in np.r_[0, rows.query("status != 0")["replicate"].unique()]:
+        X, y = study.draw(int(index))
+        varies = np.ptp(X[:, 1]) > 0
+        expected = sm.OLS(y, X[:, : 1 + varies], missing="drop").fit().bse
+        close(rows["std_error"][2 * index : 2 * index + 1 + varies], expected)
+        constant += not varies
+    assert list(study.summary()["reasons"]) == ["", f"RANK_DEFICIENT: {constant}"]
+
+
 def test_a_scenario_may_change_shapes():
     table = studies.run(scenarios={"n": [8, 32], "shift": 0}, methods=studies.mean).summary()
     assert (abs(table["empirical_se"] - table["n"] ** -0.5) < 4 * table["empirical_se_mcse"]).all()

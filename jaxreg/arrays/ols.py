@@ -64,7 +64,11 @@ def ols(
         operand is None or operand.signature.shared for operand in (design, precisions)
     )
     opening = functools.partial(_fit_shared_design, call, errors) if shares_design else None
-    fit = call.escalate(Kernel.of(kernel.attempt, errors=errors), first_effort(weights), opening)
+    fixed = (
+        call.traced and design.signature.shared and not isinstance(design.array, jax.core.Tracer)
+    )
+    attempt = Kernel.of(kernel.attempt, errors=errors, fixed_design=fixed)
+    fit = call.escalate(attempt, first_effort(weights), opening)
     return checks.warn_of_failures(fit)
 
 

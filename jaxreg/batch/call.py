@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxreg.batch.deferral import open_doubts
 from jaxreg.batch.operands import Operand, broadcast_batch
 from jaxreg.batch.plan import policy_for
 from jaxreg.batch.program import Kernel
@@ -109,6 +110,10 @@ class Call:
 
         `opening` replaces the first pass where a quicker way is known for concrete arrays.
         """
+        if self.traced and (doubts := open_doubts()) is not None:
+            result, needs = self.map(_at_effort(attempt, first))
+            doubts.append(needs.any())
+            return result
         if self.traced:
             return self.map(Kernel.of(_settled, attempt=attempt, first=first))
 

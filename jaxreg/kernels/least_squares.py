@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float
 from jaxreg.kernels.design import ROUNDING_ERRORS, Design
 from jaxreg.kernels.effort import Effort
 from jaxreg.kernels.factor import epsilon, gram_schmidt, inverse_root, safe_divide
-from jaxreg.kernels.products import cross_products, diagonal, dot, project, total, weigh
+from jaxreg.kernels.products import cross_products, diagonal, dot, project, row_sums, total, weigh
 from jaxreg.kernels.rows import Rows
 from jaxreg.kernels.status import blank
 
@@ -194,7 +194,8 @@ def regress(
     elif not one_pass:
         state = lax.while_loop(lambda state: state[-1], refine, state)
     coef, effects, rss, drift, squares, _ = state
-    if misses:
+    if effort is Effort.CLEAN:
+        misses = misses or list(row_sums(design.misses()))
         rss = blank(design.guessed_wrong(misses[0]), rss)
 
     inverse_weight = jnp.where(design.has_intercept, safe_divide(1, rows.total_weight), 0)

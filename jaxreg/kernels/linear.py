@@ -65,10 +65,15 @@ def attempt(
     *,
     errors: Errors,
     effort: Effort,
+    fixed_design: bool = False,
 ) -> tuple[OLSFit, Int[Array, ""]]:
+    """A `fixed_design` is factorised apart from y, so that a caller's `vmap` does it only once."""
     rows = screen(effort, (X, y, cluster), weights)
     design = centre(X, rows, effort)
-    regression = regress(design, rows, y, effort)
+    apart = fixed_design and effort is Effort.CLEAN
+    regression = regress(
+        design, rows, y, effort, factorise(design, rows, effort) if apart else None
+    )
     fit, clean = _summarise(
         rows, design, regression, y, cluster, errors, weights is not None, effort
     )

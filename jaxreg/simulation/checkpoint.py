@@ -46,7 +46,8 @@ def _read_moments(stored: list[Any]) -> Moments:
 
 
 def _write_tally(tally: Tally) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    terms, arrays = [], {}
+    terms = []
+    arrays: dict[str, np.ndarray] = {}
     for k, term in enumerate(tally.terms):
         terms.append(
             {

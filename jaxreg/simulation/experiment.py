@@ -12,17 +12,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg.arrays import checks
-from jaxreg.batch.call import Call
-from jaxreg.batch.operands import Operand
-from jaxreg.batch.plan import FEW_MEMBERS
-from jaxreg.batch.program import Kernel
 from jaxreg.simulation.numpy_draws import NumPyDraws
 from jaxreg.simulation.outcomes import Results, outcome
+from jaxreg.simulation.passes import Passes, fixed_settings
 from jaxreg.simulation.scenarios import Scenario
-from jaxreg.simulation.staging import Staged, stage
+from jaxreg.simulation.staging import stage
 
-# The most data that one dispatch draws, and that is held at once when NumPy draws them.
-_DISPATCH_BYTES, _HOST_BYTES = 1 << 23, 1 << 26
+# The most data that are held at once when NumPy draws them.
+_HOST_BYTES = 1 << 26
 _UNTRACEABLE = (
     jax.errors.JAXTypeError,
     jax.errors.JAXIndexError,
@@ -56,11 +53,9 @@ def _key(number: jax.Array) -> jax.Array:
     return jax.random.wrap_key_data(words, impl="threefry2x32")
 
 
-@contextlib.contextmanager
-def _fixed_settings() -> Iterator[None]:
-    """One key gives other draws under other values of the first two."""
-    with jax.enable_x64(True), jax.threefry_partitionable(True), jax.core.eval_context():
-        yield
+def _on_host(leaf: Any) -> Any:
+    """With x64 off, a JAX array would decay to float32. Random keys stay as they are."""
+    return np.asarray(leaf) if isinstance(getattr(leaf, "dtype", None), np.dtype) else leaf
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,12 +84,12 @@ class Replicates:
         self._check_signature()
         self._stream = scenario.stream(experiment.seed)
         self._numpy: NumPyDraws | None = None
-        with _fixed_settings():
-            if experiment.rng == "numpy":
+        if experiment.rng == "numpy":
+            with fixed_settings():
                 self._numpy = NumPyDraws(self._generate, self._stream)
-                self.staged = stage(experiment.analyse, self._numpy.shapes)
-            else:
-                self.staged = self._staged_with_draws()
+            self.passes = Passes(experiment.analyse, self._numpy.shapes)
+        else:
+            self.passes = self._with_draws()
 
     def _check_signature(self) -> None:
         try:
@@ -108,17 +103,22 @@ class Replicates:
         with _explaining("generate", _OR_NUMPY * (self.experiment.rng == "jax")):
             return self.experiment.generate(source, **self.scenario.values)
 
-    def _staged_with_draws(self) -> Staged:
+    def _with_draws(self) -> Passes:
+        def traced_data(number: jax.Array) -> list[Any]:
+            leaves = jax.tree.leaves(self._generate(_key(number)))
+            return [leaf for leaf in leaves if isinstance(leaf, jax.core.Tracer)]
+
         def replicate(number: jax.Array) -> Any:
-            data = self._generate(_key(number))
-            if not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(data)):
+            return self.experiment.analyse(self._generate(_key(number)))
+
+        shape = jax.ShapeDtypeStruct((), jnp.uint64)
+        with fixed_settings():
+            if not stage(traced_data, shape).reads_arguments():
                 raise TypeError(
                     "generate ignores its key, so every replicate would be the same. "
                     f"Draw with jaxreg.random or jax.random.{_OR_NUMPY}"
                 )
-            return self.experiment.analyse(data)
-
-        first, second = (stage(replicate, jax.ShapeDtypeStruct((), jnp.uint64)) for _ in range(2))
+        first, second = Passes(replicate, shape), Passes(replicate, shape)
         if first.digest != second.digest:
             raise TypeError(
                 "generate or a method draws from NumPy's or Python's random numbers, which tracing "
@@ -130,7 +130,7 @@ class Replicates:
     def digest(self) -> str:
         """Changes with anything that the results depend on, the libraries' code included."""
         drawn = "" if self._numpy is None else self._numpy.digest(self.experiment.generate)
-        return self.staged.digest + drawn
+        return self.passes.digest + drawn
 
     def _numbers(self, start: int, stop: int) -> np.ndarray:
         return np.arange(start, stop, dtype=np.uint64) + np.uint64(self._stream)
@@ -138,27 +138,14 @@ class Replicates:
     def draw(self, index: int) -> Any:
         if self._numpy is not None:
             return self._numpy.draw(index)
-        with _fixed_settings():
+        with fixed_settings():
             data = self._generate(_key(jnp.asarray(self._numbers(index, index + 1)[0])))
-        numeric = lambda x: isinstance(x, jax.Array) and isinstance(x.dtype, np.dtype)  # noqa: E731
-        return jax.tree.map(lambda leaf: np.asarray(leaf) if numeric(leaf) else leaf, data)
+        return jax.tree.map(_on_host, data)
 
     def _map(self, start: int, stop: int) -> list[Results]:
-        # A handful of members would compile a program of their own.
-        end = max(stop, start + FEW_MEMBERS + 1)
-        own = (
-            self._numbers(start, end)
-            if self._numpy is None
-            else self._numpy.stacked(start, stop, end)
-        )
-        arguments = (
-            [Operand("constant", x, x.ndim, x.dtype) for x in self.staged.numbers],
-            jax.tree.map(lambda x: Operand("data", x, x.ndim - 1, x.dtype), own),
-        )
-        footprint = max(self.staged.largest, 256)
-        call = Call(arguments, self.experiment.device, max(32, _DISPATCH_BYTES // footprint))
-        found = call.map(Kernel(self.staged.code), footprint)
-        return [Results.of(jax.tree.map(lambda x: x[: stop - start], one)) for one in found]
+        draws, device = self._numpy, self.experiment.device
+        members = self._numbers(start, stop) if draws is None else draws.stacked(start, stop)
+        return list(map(Results.of, self.passes.map(members, device)))
 
     def run(self, start: int, stop: int) -> list[Results]:
         """Each method's results."""

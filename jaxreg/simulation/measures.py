@@ -7,7 +7,7 @@ from jaxreg.simulation.tally import TermTally
 
 
 def _with_errors(measures: dict[str, tuple[float, float]]) -> dict[str, float]:
-    columns = {}
+    columns: dict[str, float] = {}
     for name, (value, error) in measures.items():
         columns |= {name: float(value), f"{name}_mcse": float(error)}
     return columns
@@ -22,8 +22,8 @@ def _spreads(moments: Moments) -> tuple[np.float64, np.ndarray, np.ndarray]:
 @np.errstate(all="ignore")
 def performance(tally: TermTally, truth: float) -> dict[str, float]:
     n, (mean, mse, mean_se, variance, width), sds = _spreads(tally.moments)
-    empirical, mse_error, se_error, variance_error, width_error = sds[0], *sds[1:] / np.sqrt(n)
-    model, rmse, mean_error = np.sqrt(variance), np.sqrt(mse), empirical / np.sqrt(n)
+    mean_error, mse_error, se_error, variance_error, width_error = sds / np.sqrt(n)
+    empirical, model, rmse = sds[0], np.sqrt(variance), np.sqrt(mse)
     relative_errors = np.sqrt((variance_error / (2 * variance)) ** 2 + 1 / (2 * (n - 1)))
     scale = truth or np.nan
 

@@ -23,13 +23,13 @@ class Moments(NamedTuple):
         """Of (quantities, observations), which it overwrites."""
         if not values.shape[1]:
             return cls(0, np.zeros(len(values)), np.zeros(len(values)), 0.0)
-        # About one observed value first, so that equal values have exactly that mean.
-        first = np.nan_to_num(values[:, :1], posinf=0, neginf=0)
-        values -= first
-        shift = values.mean(axis=1, keepdims=True)
-        values -= shift
-        squares = np.einsum("qn,qn->q", values, values)
-        return cls(values.shape[1], (first + shift)[:, 0], squares, np.einsum("n,n", *values[:2]))
+        # About one observed value, squares lose at most a factor n, and equal values lose nothing.
+        first, n = np.where(np.isfinite(values[:, 0]), values[:, 0], 0), values.shape[1]
+        values -= first[:, None]
+        shift = values.sum(axis=1) / n
+        squares = np.maximum(np.einsum("qn,qn->q", values, values) - n * shift**2, 0)
+        cross = np.einsum("n,n", *values[:2]) - n * shift[0] * shift[1]
+        return cls(n, first + shift, squares, cross)
 
     def merged(self, other: Self) -> Self:
         """Chan, Golub and LeVeque's update."""
@@ -73,7 +73,7 @@ class Cover(NamedTuple):
         # An interval holds its upper end, so the count falls just past it.
         places = np.concatenate([rises, np.nextafter(falls, np.inf)])
         steps = np.repeat([1, -1], [len(rises), len(falls)])
-        return cls(low, high, np.count_nonzero(begun) - np.count_nonzero(ended), places, steps)
+        return cls(low, high, int(np.count_nonzero(begun) - np.count_nonzero(ended)), places, steps)
 
     def merged(self, other: Self) -> Self:
         return type(self)(

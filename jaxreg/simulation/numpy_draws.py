@@ -41,6 +41,7 @@ class NumPyDraws:
 
     def __init__(self, generate: Callable[[np.random.Generator], Any], stream: int) -> None:
         self._generate, self._stream, self._local = generate, stream, threading.local()
+        self._structure: Any
         leaves, self._structure = jax.tree.flatten(self.draw(0))
         self._first = [np.array(leaf) for leaf in leaves]
         if not leaves or any(leaf.dtype.kind not in "biuf" for leaf in self._first):
@@ -66,10 +67,9 @@ class NumPyDraws:
         self._local.generator.bit_generator.state = self._local.state
         return self._generate(self._local.generator)
 
-    def stacked(self, start: int, stop: int, end: int) -> Any:
-        """Replicates `start` to `stop`, and then copies of the last one up to `end`."""
+    def stacked(self, start: int, stop: int) -> Any:
         shapes = jax.tree.leaves(self.shapes)
-        stacks = [np.empty((end - start, *shape.shape), shape.dtype) for shape in shapes]
+        stacks = [np.empty((stop - start, *shape.shape), shape.dtype) for shape in shapes]
         for row, index in enumerate(range(start, stop)):
             leaves = self._structure.flatten_up_to(self.draw(index))
             for stack, leaf in zip(stacks, map(np.asarray, leaves), strict=True):
@@ -78,11 +78,10 @@ class NumPyDraws:
                 ):
                     raise ValueError(
                         f"replicate {index:,} has an array of {leaf.dtype} {leaf.shape}, where the "
-                        f"first has {stack.dtype} {stack.shape[1:]}. Keep one type, and pad with NaN rows"
+                        f"first has {stack.dtype} {stack.shape[1:]}. "
+                        "Keep one type, and pad with NaN rows"
                     )
                 stack[row] = leaf
-        for stack in stacks:
-            stack[stop - start :] = stack[stop - start - 1]
         return self._structure.unflatten(stacks)
 
     def digest(self, generate: Callable[..., Any]) -> str:

@@ -64,7 +64,9 @@ class Scenario:
 
 def _choices(values: Any) -> list[Any]:
     several = (
-        isinstance(values, Iterable) and not isinstance(values, str) and getattr(values, "ndim", 1)
+        isinstance(values, Iterable)
+        and not isinstance(values, str)
+        and getattr(values, "shape", True)
     )
     listed = list(values) if several else [values]
     return [value.item() if getattr(value, "ndim", None) == 0 else value for value in listed]

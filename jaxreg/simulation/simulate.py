@@ -56,7 +56,9 @@ def _for_method(option: str, value: Any, method: str, methods: Sequence[str]) ->
 def _terms(replicates: Replicates, truth: Any, terms: Any) -> tuple[Term, ...]:
     scenario, methods = replicates.scenario, list(replicates.experiment.methods)
     truth, terms, found = _for_scenario(truth, scenario), _for_scenario(terms, scenario), []
-    for number, (method, shapes) in enumerate(zip(methods, replicates.staged.shapes, strict=True)):
+    for number, (method, shapes) in enumerate(
+        zip(methods, replicates.passes.result_shapes, strict=True)
+    ):
         default, named = default_terms(shapes), _for_method("terms", terms, method, methods)
         names = default if named is None else [named] if isinstance(named, str) else list(named)
         values = _for_scenario(_for_method("truth", truth, method, methods), scenario)
@@ -144,10 +146,11 @@ def simulate(
             the methods are traced by JAX, with x64 on.
         methods: each takes the data and returns a fit, a test, an estimate, a tuple
             `(estimate, std_error[, df])`, or a dict with some of the columns of `tidy` and `ok`.
-        truth: the true value of each term. It may be a function of the scenario, and a dict by method.
+        truth: the true value of each term. It may be a function of the scenario, and a dict by
+            method.
         terms: the terms' names, in the same forms; by default their positions.
         scenarios: `{"n": [20, 50], "sd": [1, 2]}` for every combination, or a list of dicts.
-        replicates: for each scenario. One's data depend only on `seed`, the scenario and its index.
+        replicates: for each scenario. Data depend only on `seed`, the scenario and the index.
         level: of the intervals. Tests are of 0, at one less this.
         rng: "numpy" gives `generate` a NumPy `Generator` in place of the key, and does not trace it.
         keep: whether to keep every replicate's results, for `Study.results`.

@@ -18,6 +18,7 @@ import numpy as np
 from jax.extend import core
 
 _digests: "weakref.WeakKeyDictionary[Any, bytes]" = weakref.WeakKeyDictionary()
+_callers: "weakref.WeakKeyDictionary[Any, bool]" = weakref.WeakKeyDictionary()
 
 
 def _is_key(value: Any) -> bool:
@@ -76,9 +77,10 @@ def _digest(jaxpr: Any) -> bytes:
 
 
 def _calls_back(jaxpr: Any) -> bool:
-    if any("callback" in eqn.primitive.name for eqn in jaxpr.eqns):
-        return True
-    return any(map(_calls_back, core.subjaxprs(jaxpr)))
+    if jaxpr not in _callers:
+        direct = any("callback" in eqn.primitive.name for eqn in jaxpr.eqns)
+        _callers[jaxpr] = direct or any(map(_calls_back, core.subjaxprs(jaxpr)))
+    return _callers[jaxpr]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -106,6 +108,19 @@ class Staged(NamedTuple):
     largest: int
     """The bytes of the largest array that it works on."""
 
+    def reads_arguments(self) -> bool:
+        """Whether its result depends on them."""
+        jaxpr = self.code.jaxpr
+        reached = set(jaxpr.invars[len(self.code.keys) + len(self.numbers) :])
+
+        def any_reached(atoms: Any) -> bool:
+            return any(isinstance(atom, core.Var) and atom in reached for atom in atoms)
+
+        for eqn in jaxpr.eqns:
+            if any_reached(eqn.invars):
+                reached.update(eqn.outvars)
+        return any_reached(jaxpr.outvars)
+
 
 def stage(function: Callable[..., Any], *arguments: Any) -> Staged:
     """`arguments` are pytrees of shapes. The caller holds `jax.enable_x64`."""
@@ -115,12 +130,13 @@ def stage(function: Callable[..., Any], *arguments: Any) -> Staged:
     constants = dict(zip(jaxpr.constvars, closed.consts, strict=True))
 
     def lifted(atom: Any, eqn: Any) -> Any:
+        aval = atom.aval
         # A fixed power compiles to a root or a product.
         if not isinstance(atom, core.Literal) or eqn.primitive.name == "pow":
             return atom
-        if not jnp.issubdtype(atom.aval.dtype, jnp.floating):
+        if not jnp.issubdtype(aval.dtype, jnp.floating):
             return atom
-        constants[variable := core.Var(atom.aval)] = np.asarray(atom.val, atom.aval.dtype)
+        constants[variable := core.Var(aval)] = np.asarray(atom.val, aval.dtype)
         return variable
 
     eqns = [eqn.replace(invars=[lifted(atom, eqn) for atom in eqn.invars]) for eqn in jaxpr.eqns]

@@ -32,7 +32,7 @@ def _table(rows: list[tuple[Scenario, dict[str, Any]]], columns: Any = None) -> 
 
 
 def _each_replicate(results: Results, names: list[Any], level: float) -> dict[str, Any]:
-    columns = results.with_interval(level) | {"p_value": results.p_values()}
+    columns: dict[str, Any] = results.with_interval(level) | {"p_value": results.p_values()}
     status, failed = columns.pop("status"), results.failures()
     failed = (np.zeros_like(status) if failed is None else failed).T.ravel()
     codes, which = np.unique(failed, return_inverse=True)

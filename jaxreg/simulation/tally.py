@@ -9,14 +9,13 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from jaxreg.batch.threads import side_by_side
 from jaxreg.simulation.moments import Cover, Moments
 from jaxreg.simulation.outcomes import Results
 
 QUANTITIES = ("estimate", "squared_error", "std_error", "variance", "width")
 FIRST_KEPT = 1_000
 """Every study keeps this many replicates, to plot them and to recognise its checkpoint."""
-_BLOCK = 1 << 15
+_BLOCK = 1 << 16
 Windows = Sequence[tuple[float, float]]
 
 
@@ -76,7 +75,9 @@ def _term_tally(
     values[0], values[2] = given.get("estimate", np.nan), given.get("std_error", np.nan)
     np.square(values[0] - term.truth, out=values[1])
     np.square(values[2], out=values[3])
-    covered, rejected, cover = np.nan, np.nan, None
+    covered: Any = np.nan
+    rejected: Any = np.nan
+    cover = None
     if "conf_low" in given:
         lows, highs = given["conf_low"], given["conf_high"]
         np.subtract(highs, lows, out=values[4])
@@ -125,10 +126,10 @@ class Tally:
 
     @classmethod
     def of(cls, results: list[Results], start: int, layout: Layout, windows: Windows) -> Self:
-        def block(first: int) -> Self:
+        def block(first: int) -> Any:
             return cls._of_block([one[first : first + _BLOCK] for one in results], layout, windows)
 
-        tally = functools.reduce(cls.merged, side_by_side(block, range(0, len(results[0]), _BLOCK)))
+        tally = functools.reduce(cls.merged, map(block, range(0, len(results[0]), _BLOCK)))
         wanted = len(results[0]) if layout.keep else FIRST_KEPT - start
         kept = [[one[:wanted] for one in results]] if wanted > 0 else []
         return dataclasses.replace(tally, kept=kept)

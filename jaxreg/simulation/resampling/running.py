@@ -1,7 +1,7 @@
 """A method on the original data, on replicates, and on the jackknife's samples."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -9,13 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg.arrays import checks
-from jaxreg.batch.call import Call
-from jaxreg.batch.operands import Operand
-from jaxreg.batch.program import Kernel
 from jaxreg.simulation.outcomes import NOT_FINITE, Results, outcome, reason
+from jaxreg.simulation.passes import Passes
 from jaxreg.simulation.resampling.units import Resampler
 from jaxreg.simulation.simulate import simulate
-from jaxreg.simulation.staging import stage
 
 Method = Callable[[Any], Any]
 # Past this many units, the jackknife leaves out several at a time.
@@ -84,18 +81,7 @@ def jackknife(method: Method, resampler: Resampler, device: Any) -> np.ndarray:
     """(terms, samples) estimates, without one unit or one random group of them in turn."""
     size = -(-len(resampler.units) // JACKKNIFE_SAMPLES)
     samples = np.arange(-(-len(resampler.units) // size))
-    with jax.enable_x64(True), jax.core.eval_context(), checks.unwarned():
-        one = functools.partial(_left_out, method, resampler, size)
-        staged = stage(one, jax.ShapeDtypeStruct((), samples.dtype))
-    constants = [Operand("constant", x, x.ndim, x.dtype) for x in staged.numbers]
-    footprint = max(staged.largest, 256)
-    arguments = (constants, Operand("sample", samples, 0, samples.dtype))
-    call = Call(arguments, device, max(32, (1 << 23) // footprint))
-    return Values.of(Results.of(call.map(Kernel(staged.code), footprint))).values
-
-
-def term_names(given: Any, default: Sequence[Any]) -> list[Any]:
-    names = list(default if given is None else [given] if isinstance(given, str) else given)
-    if given is not None and not len(names) == len(set(names)) == len(default):
-        raise ValueError(f"terms must give {len(default)} different names; got {names}")
-    return names
+    one = functools.partial(_left_out, method, resampler, size)
+    with checks.unwarned():
+        found = Passes(one, jax.ShapeDtypeStruct((), samples.dtype)).map(samples, device)
+    return Values.of(Results.of(found)).values
