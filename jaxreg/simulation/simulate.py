@@ -56,9 +56,8 @@ def _for_method(option: str, value: Any, method: str, methods: Sequence[str]) ->
 def _terms(replicates: Replicates, truth: Any, terms: Any) -> tuple[Term, ...]:
     scenario, methods = replicates.scenario, list(replicates.experiment.methods)
     truth, terms, found = _for_scenario(truth, scenario), _for_scenario(terms, scenario), []
-    for number, (method, shapes) in enumerate(
-        zip(methods, replicates.passes.result_shapes, strict=True)
-    ):
+    for number, shapes in enumerate(replicates.passes.result_shapes):
+        method = methods[number]
         default, named = default_terms(shapes), _for_method("terms", terms, method, methods)
         names = default if named is None else [named] if isinstance(named, str) else list(named)
         values = _for_scenario(_for_method("truth", truth, method, methods), scenario)
@@ -150,9 +149,9 @@ def simulate(
             method.
         terms: the terms' names, in the same forms; by default their positions.
         scenarios: `{"n": [20, 50], "sd": [1, 2]}` for every combination, or a list of dicts.
-        replicates: for each scenario. Data depend only on `seed`, the scenario and the index.
+        replicates: for each scenario. Data depend only on `seed`, scenario and index.
         level: of the intervals. Tests are of 0, at one less this.
-        rng: "numpy" gives `generate` a NumPy `Generator` in place of the key, and does not trace it.
+        rng: "numpy" gives `generate` a NumPy `Generator` for the key, and does not trace it.
         keep: whether to keep every replicate's results, for `Study.results`.
         checkpoint: a file that progress is saved to, and resumed or extended from.
         executor: a Dask `Client`, or a `concurrent.futures.Executor`, to run the chunks.

@@ -1,7 +1,7 @@
 """A method on the original data, on replicates, and on the jackknife's samples."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -85,3 +85,10 @@ def jackknife(method: Method, resampler: Resampler, device: Any) -> np.ndarray:
     with checks.unwarned():
         found = Passes(one, jax.ShapeDtypeStruct((), samples.dtype)).map(samples, device)
     return Values.of(Results.of(found)).values
+
+
+def term_names(given: Any, default: Sequence[Any]) -> list[Any]:
+    names = list(default if given is None else [given] if isinstance(given, str) else given)
+    if given is not None and not len(names) == len(set(names)) == len(default):
+        raise ValueError(f"terms must give {len(default)} different names; got {names}")
+    return names
