@@ -16,7 +16,7 @@ import pandas as pd
 import pytest
 
 import jaxreg
-from jaxreg.simulation import checkpoint, runner
+from jaxreg.simulation import runner
 from tests import studies
 
 ROOT = Path(__file__).parents[1]
@@ -102,8 +102,10 @@ def test_another_studys_checkpoint_is_refused_and_left_alone(tmp_path, change, m
 
 def test_a_changed_numpy_generator_is_refused(tmp_path):
     def run(limit):
+        settings = {"limit": limit}
+
         def generate(rng, n, shift):
-            return np.minimum(rng.normal(shift, 1, n), limit)
+            return np.minimum(rng.normal(shift, 1, n), settings["limit"])
 
         return studies.run(generate=generate, rng="numpy", replicates=50, checkpoint=tmp_path / "s")
 
@@ -120,10 +122,9 @@ def test_a_file_that_is_no_checkpoint_is_left_alone(tmp_path, contents):
     assert path.read_bytes() == contents
 
 
-def test_a_stored_checkpoint_of_format_1_is_extended(tmp_path, monkeypatch):
+def test_a_stored_checkpoint_of_format_1_is_extended(tmp_path):
     """The file holds `studies.run(replicates=150)`, and must open in every later release."""
     path = shutil.copy(ROOT / "tests" / "data" / "study_format_1.npz", tmp_path)
-    monkeypatch.setattr(checkpoint, "_libraries", lambda: ["a later release"])
     with pytest.raises(ValueError, match="has changed"):
         studies.run(
             checkpoint=path, generate=lambda key, n, shift: studies.generate(key, n, shift + 0.01)
@@ -186,5 +187,10 @@ def test_dask_gives_the_same_table_even_if_a_worker_is_lost(monkeypatch):
         monkeypatch.setattr(runner.Job, "add", add_and_kill)
         assert_same(studies.run(executor=client, **options), expected)
         assert killed.is_set()
+        # An edit that the workers have not imported.
+        edited = (lambda key, n, shift: jaxreg.random.normal(key, (n,))).__code__
+        monkeypatch.setattr(studies.generate, "__code__", edited)
+        with pytest.raises(ValueError, match="differ from the caller's"):
+            studies.run(executor=client)
         with pytest.raises(TypeError, match="executor must be"):
             jaxreg.simulate(studies.generate, studies.mean, executor="tcp://cluster")

@@ -270,3 +270,45 @@ def assigning(key, n, shift):
 def test_errors_say_what_to_change(options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         unwarned(studies.run, **options)
+
+
+SETTINGS = {"shift": 0.0}
+
+
+def shifted_step(_, value):
+    return 0, value + SETTINGS["shift"]
+
+
+def test_a_loops_body_is_traced_afresh_and_draws_stay_as_they_were(monkeypatch):
+    def generate(key, n, shift):
+        return jax.lax.scan(shifted_step, 0, studies.generate(key, n, shift))[1]
+
+    options = {"generate": generate, "scenarios": {"n": 8, "shift": 0}, "replicates": 100}
+    before = studies.run(**options)
+    monkeypatch.setitem(SETTINGS, "shift", 5.0)
+    close(studies.run(**options).summary()["mean"], before.summary()["mean"] + 5)
+    close(before.draw(3).mean(), before.kept()["estimate"][3])
+
+
+def test_terms_go_by_name_and_impossible_results_fail():
+    methods = {"two": lambda y: (y[:2], y[2:4]), "one": lambda y: y[0]}
+    terms, truth = {"two": ["a", "b"], "one": lambda n: "b"}, pd.Series({"b": 5, "a": 0})
+    study = studies.run(methods=methods, terms=terms, truth=truth, replicates=100)
+    assert list(study.summary()["truth"][:3]) == [0, 5, 5]
+    assert set(study.compare()["term"]) == {"b"}
+    rows = study.kept().query("method == 'two'")
+    assert list(rows["reason"] == "IMPOSSIBLE") == list(rows["std_error"] < 0)
+    with pytest.raises(ValueError, match="name them with terms="):
+        studies.run(methods=methods, truth=None, replicates=100).compare()
+
+
+def test_an_infinite_variance_keeps_memory_bounded(monkeypatch):
+    monkeypatch.setattr(moments, "_MOST_STEPS", 500)
+    study = studies.run(
+        methods=lambda y: (y[0] / y[1], 1), scenarios={"n": 8, "shift": 0}, keep=True
+    )
+    assert len(study.jobs[0].tally.terms[0].cover.places) < 10
+    rows = study.results()
+    mean = rows["estimate"].mean()
+    expected = (rows["conf_low"] <= mean) & (mean <= rows["conf_high"])
+    assert study.summary()["bias_eliminated_coverage"][0] == expected.mean()

@@ -12,8 +12,10 @@ from jax import lax
 from jaxreg.batch.operands import Operand, Signature
 from jaxreg.batch.program import Kernel
 from jaxreg.batch.runner import Placement
+from jaxreg.kernels.retracing import remembered
 
 
+@remembered
 @functools.partial(jax.jit, static_argnums=(0, 1, 2, 3, 4))
 def _lifted(
     kernel: Kernel,

@@ -1,10 +1,7 @@
 """A study's tallies in one file: NumPy's zip of plain arrays, with a JSON header and no pickle."""
 
-import functools
-import hashlib
 import json
 import os
-import platform
 import time
 import zipfile
 from collections import Counter
@@ -12,10 +9,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 
-import jaxreg
+from jaxreg.simulation.identity import Identity, libraries
 from jaxreg.simulation.moments import Cover, Moments
 from jaxreg.simulation.outcomes import Results
 from jaxreg.simulation.runner import Job
@@ -23,18 +19,9 @@ from jaxreg.simulation.tally import Tally, TermTally
 from jaxreg.tables.atomic import replacing
 
 FORMAT, VERSION = "jaxreg study", 1
-_PROBED = 200
 _SECONDS_BETWEEN_SAVES = 2.0
 # Saving takes at most this share of the time.
 _SHARE_OF_TIME = 0.05
-
-
-@functools.cache
-def _libraries() -> list[str]:
-    """All that decides how the user's functions are traced."""
-    sources = (path.read_bytes() for path in sorted(Path(jaxreg.__file__).parent.rglob("*.py")))
-    python = ".".join(platform.python_version_tuple()[:2])
-    return [hashlib.sha256(b"".join(sources)).hexdigest(), jax.__version__, np.__version__, python]
 
 
 def _write_moments(moments: Moments) -> list[Any]:
@@ -96,22 +83,6 @@ def _terms(job: Job) -> list[Any]:
     return [[term.method, str(term.name), repr(term.truth)] for term in job.layout.terms]
 
 
-def _reproduces(job: Job, tally: Tally) -> bool:
-    """Whether the first replicates still give the stored results, on whatever device."""
-    count = min(_PROBED, tally.replicates)
-    for now, before in zip(job.replicates.run(0, count), tally.results(), strict=True):
-        if now.columns.keys() != before.columns.keys():
-            return False
-        for name, values in now.columns.items():
-            stored = before.columns[name][:, :count]
-            sizes = abs(np.nan_to_num(stored, posinf=0, neginf=0))
-            near = np.isclose(values, stored, 1e-5, 1e-7 * np.median(sizes, axis=1)[:, None], True)
-            # A fit on the edge of failing may fall either way in other arithmetic.
-            if np.count_nonzero(~near.all(axis=0)) > count // 100:
-                return False
-    return True
-
-
 class Checkpoint:
     """Scenarios that the present grid lacks stay in the file."""
 
@@ -163,11 +134,8 @@ class Checkpoint:
             tally = _read_tally(entry, arrays)
             if entry["layout"] != _terms(job):
                 raise self._refuse("its terms or their true values differ")
-            # Other versions trace to other code, so across them only the results can be compared.
-            recoded = (
-                entry["libraries"] == _libraries() and entry["digest"] != job.replicates.digest
-            )
-            if recoded or not _reproduces(job, tally):
+            identity = Identity(entry["libraries"], entry["digest"], tally.results())
+            if not identity.fits(job.replicates):
                 raise self._refuse("generate or a method has changed")
             if tally.replicates > total:
                 raise ValueError(
@@ -183,7 +151,7 @@ class Checkpoint:
             if job.tally is not None and job.unsaved:
                 entry, arrays = _write_tally(job.tally)
                 entry |= {"scenario": key, "layout": _terms(job), "arrays": list(arrays)}
-                entry |= {"libraries": _libraries(), "digest": job.replicates.digest}
+                entry |= {"libraries": libraries(), "digest": job.replicates.digest}
                 self._entries[key], changed = (entry, arrays), True
         if not changed:
             return

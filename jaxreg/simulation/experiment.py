@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import functools
 import inspect
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -12,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg.arrays import checks
+from jaxreg.simulation.code_digest import code_digest
 from jaxreg.simulation.numpy_draws import NumPyDraws
 from jaxreg.simulation.outcomes import Results, outcome
 from jaxreg.simulation.passes import Passes, fixed_settings
@@ -84,6 +84,8 @@ class Replicates:
         self._check_signature()
         self._stream = scenario.stream(experiment.seed)
         self._numpy: NumPyDraws | None = None
+        self._structure: Any = None
+        self._code = code_digest(experiment.generate) if experiment.rng == "numpy" else ""
         if experiment.rng == "numpy":
             with fixed_settings():
                 self._numpy = NumPyDraws(self._generate, self._stream)
@@ -105,7 +107,8 @@ class Replicates:
 
     def _with_draws(self) -> Passes:
         def traced_data(number: jax.Array) -> list[Any]:
-            leaves = jax.tree.leaves(self._generate(_key(number)))
+            leaves, self._structure = jax.tree.flatten(self._generate(_key(number)))
+            self._fixed = [None if isinstance(x, jax.core.Tracer) else x for x in leaves]
             return [leaf for leaf in leaves if isinstance(leaf, jax.core.Tracer)]
 
         def replicate(number: jax.Array) -> Any:
@@ -113,7 +116,8 @@ class Replicates:
 
         shape = jax.ShapeDtypeStruct((), jnp.uint64)
         with fixed_settings():
-            if not stage(traced_data, shape).reads_arguments():
+            self._drawn = stage(traced_data, shape)
+            if not self._drawn.reads_arguments():
                 raise TypeError(
                     "generate ignores its key, so every replicate would be the same. "
                     f"Draw with jaxreg.random or jax.random.{_OR_NUMPY}"
@@ -126,25 +130,29 @@ class Replicates:
             )
         return first
 
-    @functools.cached_property
+    @property
     def digest(self) -> str:
         """Changes with anything that the results depend on, the libraries' code included."""
-        drawn = "" if self._numpy is None else self._numpy.digest(self.experiment.generate)
-        return self.passes.digest + drawn
+        return self.passes.digest + self._code
 
     def _numbers(self, start: int, stop: int) -> np.ndarray:
         return np.arange(start, stop, dtype=np.uint64) + np.uint64(self._stream)
 
     def draw(self, index: int) -> Any:
-        if self._numpy is not None:
-            return self._numpy.draw(index)
+        """As the study drew it, even if a variable that `generate` reads has since changed."""
         with fixed_settings():
-            data = self._generate(_key(jnp.asarray(self._numbers(index, index + 1)[0])))
-        return jax.tree.map(_on_host, data)
+            if self._numpy is not None:
+                if not self._numpy.is_unchanged():
+                    raise ValueError("generate has changed since the study ran")
+                return self._numpy.draw(index)
+            number = jnp.asarray(self._numbers(index, index + 1)[0])
+            drawn = map(_on_host, self._drawn.code(self._drawn.numbers, number))
+            return self._structure.unflatten([next(drawn) if x is None else x for x in self._fixed])
 
     def _map(self, start: int, stop: int) -> list[Results]:
         draws, device = self._numpy, self.experiment.device
-        members = self._numbers(start, stop) if draws is None else draws.stacked(start, stop)
+        with fixed_settings():
+            members = self._numbers(start, stop) if draws is None else draws.stacked(start, stop)
         return list(map(Results.of, self.passes.map(members, device)))
 
     def run(self, start: int, stop: int) -> list[Results]:

@@ -6,6 +6,7 @@ import numpy as np
 
 # The running mean stays within this many of its standard errors, but for once in a billion.
 _REACH = 6.5
+_MOST_STEPS = 1 << 19
 
 
 class Moments(NamedTuple):
@@ -43,12 +44,14 @@ class Moments(NamedTuple):
         squares = self.squares + other.squares + weight * gap**2
         return type(self)(count, mean, squares, self.cross + other.cross + weight * gap[0] * gap[1])
 
-    def window(self) -> tuple[float, float]:
-        """Where the mean of the first quantity will stay, however many more are observed."""
-        if self.count_ < 100 or not np.isfinite(self.squares[0]):
-            return -np.inf, np.inf
-        reach = _REACH * np.sqrt(self.squares[0]) / self.count_ + 1e-12 * abs(self.mean[0])
-        return self.mean[0] - reach, self.mean[0] + reach
+    def window(self, settled: bool = False) -> tuple[float, float]:
+        """Where the mean of the first quantity will stay: at once if no more will be observed."""
+        margin = 1e-12 * abs(self.mean[0])
+        if not settled:
+            if self.count_ < 100 or not np.isfinite(self.squares[0]):
+                return -np.inf, np.inf
+            margin += _REACH * np.sqrt(self.squares[0]) / self.count_
+        return self.mean[0] - margin, self.mean[0] + margin
 
 
 class Cover(NamedTuple):
@@ -88,6 +91,9 @@ class Cover(NamedTuple):
         low, high = max(self.low, window[0]), min(self.high, window[1])
         inside = (low <= self.places) & (self.places <= high)
         places, which = np.unique(self.places[inside], return_inverse=True)
+        if len(places) > _MOST_STEPS:
+            # Without a finite variance the window never closes. An empty one asks for a recount.
+            return type(self)(np.inf, -np.inf, 0, np.empty(0), np.empty(0, int))
         steps = np.bincount(which, self.steps[inside], len(places)).astype(int)
         return type(self)(
             low, high, self.base + int(self.steps[self.places < low].sum()), places, steps

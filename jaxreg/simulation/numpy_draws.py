@@ -1,39 +1,18 @@
 """Replicates from a generator that is written with NumPy, drawn one at a time on the host."""
 
-import hashlib
 import threading
-import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import numpy as np
 
-from jaxreg.simulation.staging import array_bytes, rounded_bytes
+from jaxreg.simulation.staging import array_bytes
 
 
-def _contents(value: Any, seen: set[int], module: str | None) -> Iterator[bytes]:
-    """A function's code, and the plain values and neighbouring functions that it reads."""
-    if isinstance(value, np.ndarray | np.generic) and value.dtype != object:
-        yield rounded_bytes(np.asarray(value))
-    elif isinstance(value, bool | int | float | str | bytes):
-        yield repr(value).encode()
-    elif isinstance(value, tuple):
-        for item in value:
-            yield from _contents(item, seen, module)
-    elif isinstance(value, types.CodeType):
-        yield value.co_code
-        yield from _contents((value.co_consts, value.co_names), seen, module)
-    elif (
-        isinstance(value, types.FunctionType)
-        and value.__module__ == module
-        and id(value) not in seen
-    ):
-        seen.add(id(value))
-        code = value.__code__
-        read = [value.__globals__.get(name) for name in code.co_names]
-        read += [cell.cell_contents for cell in value.__closure__ or ()]
-        yield from _contents((code, value.__defaults__, *read), seen, module)
+def _unmasked(leaf: Any) -> np.ndarray:
+    masked = isinstance(leaf, np.ma.MaskedArray)
+    return leaf.astype(float).filled(np.nan) if masked else np.asarray(leaf)
 
 
 class NumPyDraws:
@@ -43,11 +22,10 @@ class NumPyDraws:
         self._generate, self._stream, self._local = generate, stream, threading.local()
         self._structure: Any
         leaves, self._structure = jax.tree.flatten(self.draw(0))
-        self._first = [np.array(leaf) for leaf in leaves]
+        self._first = [np.array(_unmasked(leaf)) for leaf in leaves]
         if not leaves or any(leaf.dtype.kind not in "biuf" for leaf in self._first):
             raise TypeError("generate must return arrays of numbers, or a tuple or dict of them")
-        again = jax.tree.leaves(self.draw(0))
-        if list(map(array_bytes, again)) != list(map(array_bytes, self._first)):
+        if not self.is_unchanged():
             raise TypeError("generate must draw only from the Generator that it is given")
         self.nbytes = max(1, sum(8 * leaf.size for leaf in self._first))
         # A value that happens to be whole in the first replicate may not be in the next.
@@ -57,6 +35,10 @@ class NumPyDraws:
         ]
         shapes = map(jax.ShapeDtypeStruct, (leaf.shape for leaf in self._first), self._dtypes)
         self.shapes = self._structure.unflatten(shapes)
+
+    def is_unchanged(self) -> bool:
+        again = (array_bytes(_unmasked(leaf)) for leaf in jax.tree.leaves(self.draw(0)))
+        return list(again) == list(map(array_bytes, self._first))
 
     def draw(self, index: int) -> Any:
         # Rekeying a generator takes a tenth of the time of making one.
@@ -72,7 +54,7 @@ class NumPyDraws:
         stacks = [np.empty((stop - start, *shape.shape), shape.dtype) for shape in shapes]
         for row, index in enumerate(range(start, stop)):
             leaves = self._structure.flatten_up_to(self.draw(index))
-            for stack, leaf in zip(stacks, map(np.asarray, leaves), strict=True):
+            for stack, leaf in zip(stacks, map(_unmasked, leaves), strict=True):
                 if leaf.shape != stack.shape[1:] or not np.can_cast(
                     leaf.dtype, stack.dtype, "same_kind"
                 ):
@@ -83,7 +65,3 @@ class NumPyDraws:
                     )
                 stack[row] = leaf
         return self._structure.unflatten(stacks)
-
-    def digest(self, generate: Callable[..., Any]) -> str:
-        contents = _contents(generate, set(), getattr(generate, "__module__", None))
-        return hashlib.sha256(b";".join(contents)).hexdigest()

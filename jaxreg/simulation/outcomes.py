@@ -18,7 +18,7 @@ from jaxreg.tables.names import find_column
 FIELDS = ("estimate", "std_error", "df", "conf_low", "conf_high", "p_value")
 _SYNONYMS = {"se": "std_error", "coef": "estimate"}
 # Reasons for failure besides the bits of `Status`.
-NOT_FINITE, NOT_OK = 1 << 29, 1 << 30
+IMPOSSIBLE, NOT_FINITE, NOT_OK = 1 << 28, 1 << 29, 1 << 30
 _EXPECTED = (
     "a fit, a test, an estimate, a tuple (estimate, std_error[, df]), "
     f"or a dict with some of the keys {', '.join(FIELDS)} and ok"
@@ -26,7 +26,7 @@ _EXPECTED = (
 
 
 def reason(code: int) -> str:
-    named = {NOT_FINITE: "NOT_FINITE", NOT_OK: "NOT_OK"}
+    named = {IMPOSSIBLE: "IMPOSSIBLE", NOT_FINITE: "NOT_FINITE", NOT_OK: "NOT_OK"}
     return named.get(code) or Status(code).describe()
 
 
@@ -36,11 +36,15 @@ def _from_mapping(result: Mapping[str, Any]) -> dict[str, Any]:
         _SYNONYMS.get(name, find_column(str(name), keys, "key")): v for name, v in result.items()
     }
     status = jnp.asarray(given.pop("status", 0), jnp.int32)
-    status |= jnp.where(jnp.asarray(given.pop("ok", True)), 0, NOT_OK).astype(jnp.int32)
+    status |= jnp.where(jnp.asarray(given.pop("ok", True)) == 1, 0, NOT_OK).astype(jnp.int32)
     if not {"estimate", "p_value"} & given.keys() or ("conf_low" in given) != (
         "conf_high" in given
     ):
         raise ValueError("it needs an estimate or a p_value, and both ends of any interval")
+    shape = jnp.shape(jnp.asarray(given.get("estimate", given.get("p_value"))))
+    for name, value in (given | {"status": status}).items():
+        if jnp.broadcast_shapes(shape, own := jnp.asarray(value).shape) != shape:
+            raise ValueError(f"{name} has shape {own}, where the terms have {shape}")
     *values, status = jnp.broadcast_arrays(*(jnp.asarray(v, float) for v in given.values()), status)
     return dict(zip(given, map(jnp.ravel, values), strict=True)) | {"status": status.ravel()}
 
@@ -54,11 +58,12 @@ def outcome(result: Any) -> dict[str, Any]:
         return found | {"status": result.status[None]}
     if isinstance(result, Test):
         return {"tests": {"": result}}
+    result = result._asdict() if hasattr(result, "_asdict") else result
     if isinstance(result, Mapping):
         if result and all(isinstance(value, Test) for value in result.values()):
             return {"tests": dict(result)}
         return _from_mapping(result)
-    if isinstance(result, tuple) and 2 <= len(result) <= 3 and not hasattr(result, "_fields"):
+    if isinstance(result, tuple) and 2 <= len(result) <= 3:
         return _from_mapping(dict(zip(FIELDS, result, strict=False)))
     if isinstance(result, jax.Array | np.ndarray | float | int):
         return _from_mapping({"estimate": result})
@@ -118,13 +123,24 @@ class Results:
             finite &= ~np.isnan(self.columns[name])
         if "df" in self.columns:
             finite &= self.columns["df"] > 0
-        if finite.all() and not np.bitwise_or.reduce(status, axis=None) & (FAILED | NOT_OK):
+        impossible = self._impossible()
+        flagged = np.bitwise_or.reduce(status, axis=None) & (FAILED | NOT_OK)
+        if finite.all() and not impossible.any() and not flagged:
             return None
         aliased = status & Status.RANK_DEFICIENT.value
-        other = np.where(
-            status & NOT_OK, NOT_OK, np.where(finite, 0, np.where(aliased, aliased, NOT_FINITE))
-        )
-        return np.where(status & FAILED, status & FAILED, other)
+        causes = [status & FAILED, status & NOT_OK, ~finite * aliased, ~finite * NOT_FINITE]
+        return np.select([cause != 0 for cause in causes], causes, impossible * IMPOSSIBLE)
+
+    def _impossible(self) -> np.ndarray:
+        """A negative error, a reversed interval, or a p-value that is no probability."""
+        columns, found = self.columns, np.zeros(self.columns["status"].shape, bool)
+        if "std_error" in columns:
+            found |= columns["std_error"] < 0
+        if "conf_low" in columns:
+            found |= columns["conf_low"] > columns["conf_high"]
+        if "p_value" in columns:
+            found |= abs(columns["p_value"] - 0.5) > 0.5 + 1e-12
+        return found
 
     @np.errstate(all="ignore")
     def with_interval(self, level: float) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import collections
 import concurrent.futures
 import dataclasses
+import functools
 import secrets
 import threading
 import time
@@ -13,6 +14,7 @@ import numpy as np
 
 from jaxreg.batch.threads import cores
 from jaxreg.simulation.experiment import Experiment, Replicates
+from jaxreg.simulation.identity import Identity
 from jaxreg.simulation.scenarios import Scenario
 from jaxreg.simulation.tally import Layout, Tally, Windows
 
@@ -22,6 +24,8 @@ _FIRST_SIZE, _MOST_GROWTH = 256, 32
 # The most results, in replicates times terms, that one task holds.
 _MOST_RESULTS = 1 << 20
 _REMEMBERED = 8
+# The replicates whose results a worker must reproduce.
+_SENT = 32
 
 _traced: collections.OrderedDict[str, Replicates] = collections.OrderedDict()
 _tracing = threading.Lock()
@@ -37,6 +41,7 @@ class Task(NamedTuple):
     start: int
     stop: int
     windows: Windows
+    identity: Identity | None = None
 
 
 def _perform(replicates: Replicates, task: Task) -> tuple[Tally, float]:
@@ -48,7 +53,14 @@ def _perform(replicates: Replicates, task: Task) -> tuple[Tally, float]:
 def perform_remotely(task: Task) -> tuple[Tally, float]:
     """A worker traces each scenario once."""
     with _tracing:
-        replicates = _traced.pop(task.token, None) or Replicates(task.experiment, task.scenario)
+        if (replicates := _traced.pop(task.token, None)) is None:
+            replicates = Replicates(task.experiment, task.scenario)
+            if task.identity and not task.identity.fits(replicates):
+                raise ValueError(
+                    "a worker's generate or methods differ from the caller's. Workers import your "
+                    "modules for themselves: restart them after an edit, and pass changed values "
+                    "as scenarios"
+                )
         _traced[task.token] = replicates
         if len(_traced) > _REMEMBERED:
             _traced.popitem(last=False)
@@ -71,6 +83,10 @@ class Job:
     @property
     def done(self) -> int:
         return self.tally.replicates if self.tally else 0
+
+    @functools.cached_property
+    def identity(self) -> Identity:
+        return Identity.of(self.replicates, _SENT)
 
     def tasks(self, total: int, chunk_size: int | None) -> Iterator[Task]:
         """Each is made when it is asked for, with the latest size and windows."""
@@ -112,7 +128,8 @@ class Runner:
 
         try:
             for job, task in tasks:
-                waiting.append((job, executor.submit(perform_remotely, task)))
+                sent = task._replace(identity=job.identity)
+                waiting.append((job, executor.submit(perform_remotely, sent)))
                 threads = sum(self.executor.nthreads().values()) if is_dask else cores()
                 while len(waiting) > 2 * max(threads, 1):
                     yield oldest()
@@ -137,7 +154,7 @@ class Runner:
     def recount(self, job: Job, report: Callable[[int], None]) -> None:
         """Go through the replicates again, now that the mean estimates are known."""
         assert job.tally is not None
-        windows = [term.moments.window() for term in job.tally.terms]
+        windows = [term.moments.window(settled=True) for term in job.tally.terms]
         again = Job(job.replicates, job.layout._replace(keep=False), windows=windows, size=job.size)
         self.run([again], job.done, report)
         assert again.tally is not None

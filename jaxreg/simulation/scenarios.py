@@ -10,8 +10,6 @@ import numbers
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-import numpy as np
-
 MAX_SCENARIOS = 100_000
 
 
@@ -52,9 +50,10 @@ class Scenario:
         """Its values, as cells of a table."""
 
         def label(value: Any) -> Any:
-            if callable(value):
+            plain = _canonical(value)
+            if isinstance(plain, dict):
                 return value.__name__
-            return str(np.asarray(value).tolist()) if np.ndim(value) else value
+            return str(plain) if isinstance(plain, list) else value
 
         return {name: label(value) for name, value in self.values.items()}
 
@@ -92,5 +91,7 @@ def expand(scenarios: Any) -> list[Scenario]:
     for row in rows:
         scenario = Scenario(dict(row))
         if found.setdefault(scenario.key, scenario) is not scenario:
-            raise ValueError(f"the scenario {scenario} is given twice")
+            raise ValueError(
+                f"the scenario {scenario} is given twice, or two functions share a name"
+            )
     return list(found.values())

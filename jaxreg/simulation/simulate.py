@@ -1,24 +1,20 @@
 """`jaxreg.simulate`: check the arguments, trace each scenario, and run them."""
 
-import inspect
 import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import jax
-import numpy as np
-
 from jaxreg.arrays import checks
 from jaxreg.kernels.results.fit import check_level
 from jaxreg.simulation.checkpoint import Checkpoint
 from jaxreg.simulation.experiment import Experiment, Replicates
-from jaxreg.simulation.outcomes import default_terms, reason
+from jaxreg.simulation.outcomes import reason
 from jaxreg.simulation.runner import Job, Runner
-from jaxreg.simulation.scenarios import Scenario, expand
+from jaxreg.simulation.scenarios import expand
 from jaxreg.simulation.study import Study
-from jaxreg.simulation.tally import Layout, Term
-from jaxreg.tables.names import find_column
+from jaxreg.simulation.tally import Layout
+from jaxreg.simulation.terms import terms_of
 from jaxreg.tables.progress import progress_bar
 
 MAX_REPLICATES = 10**13
@@ -33,52 +29,6 @@ def _named(methods: Any) -> dict[str, Callable[[Any], Any]]:
     if not (isinstance(methods, Mapping) and methods and all(map(callable, methods.values()))):
         raise TypeError('methods must be a function of the data, or {"name": function, ...}')
     return {str(name): method for name, method in methods.items()}
-
-
-def _for_scenario(value: Any, scenario: Scenario) -> Any:
-    """`value`, or its result for those of the scenario's values that it takes."""
-    if not callable(value):
-        return value
-    parameters = inspect.signature(value).parameters
-    takes_all = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
-    with jax.enable_x64(True):
-        return value(**{k: v for k, v in scenario.values.items() if takes_all or k in parameters})
-
-
-def _for_method(option: str, value: Any, method: str, methods: Sequence[str]) -> Any:
-    if not isinstance(value, Mapping):
-        return value
-    for name in value:
-        find_column(name, methods, f"method, in {option},")
-    return value.get(method)
-
-
-def _terms(replicates: Replicates, truth: Any, terms: Any) -> tuple[Term, ...]:
-    scenario, methods = replicates.scenario, list(replicates.experiment.methods)
-    truth, terms, found = _for_scenario(truth, scenario), _for_scenario(terms, scenario), []
-    for number, shapes in enumerate(replicates.passes.result_shapes):
-        method = methods[number]
-        default, named = default_terms(shapes), _for_method("terms", terms, method, methods)
-        names = default if named is None else [named] if isinstance(named, str) else list(named)
-        values = _for_scenario(_for_method("truth", truth, method, methods), scenario)
-        # A test estimates nothing, so it need not match a truth that the methods share.
-        estimates = "estimate" in shapes or "conf_low" in shapes
-        truths = np.ravel(np.asarray(values if estimates else None, float))
-        if values is None or not estimates:
-            truths = np.full(len(default), np.nan)
-        if not estimates and not isinstance(terms, Mapping) and len(names) != len(default):
-            names = default
-        for option, size in (("truth", len(truths)), ("terms", len(set(names)))):
-            if size != len(default):
-                raise ValueError(
-                    f"the method {method!r} has {len(default)} terms, but {option} gives {size}. "
-                    f'Methods may differ: {option}={{"{method}": [...], ...}}'
-                )
-        found += [
-            Term(number, k, *pair)
-            for k, pair in enumerate(zip(names, truths.tolist(), strict=True))
-        ]
-    return tuple(found)
 
 
 def _warn_of_failures(study: Study) -> None:
@@ -145,8 +95,8 @@ def simulate(
             the methods are traced by JAX, with x64 on.
         methods: each takes the data and returns a fit, a test, an estimate, a tuple
             `(estimate, std_error[, df])`, or a dict with some of the columns of `tidy` and `ok`.
-        truth: the true value of each term. It may be a function of the scenario, and a dict by
-            method.
+        truth: the true value of each term, in order or by name. It may be a function of the
+            scenario, and a dict by method.
         terms: the terms' names, in the same forms; by default their positions.
         scenarios: `{"n": [20, 50], "sd": [1, 2]}` for every combination, or a list of dicts.
         replicates: for each scenario. Data depend only on `seed`, scenario and index.
@@ -193,7 +143,7 @@ def simulate(
     jobs = []
     for scenario in expand(scenarios):
         traced = Replicates(experiment, scenario)
-        jobs.append(Job(traced, Layout(_terms(traced, truth, terms), float(level), keep)))
+        jobs.append(Job(traced, Layout(terms_of(traced, truth, terms), float(level), keep)))
     if keep and (size := total * sum(len(job.layout.terms) for job in jobs)) > MAX_KEPT:
         raise ValueError(f"keep=True would keep {size:,} estimates; the limit is {MAX_KEPT:,}")
     if saved:

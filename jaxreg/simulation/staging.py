@@ -5,7 +5,6 @@ study traces afresh, a function whose global variables have changed never meets 
 """
 
 import dataclasses
-import functools
 import hashlib
 import secrets
 import weakref
@@ -16,6 +15,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.extend import core
+
+from jaxreg.kernels.retracing import afresh
 
 _digests: "weakref.WeakKeyDictionary[Any, bytes]" = weakref.WeakKeyDictionary()
 _callers: "weakref.WeakKeyDictionary[Any, bool]" = weakref.WeakKeyDictionary()
@@ -124,8 +125,8 @@ class Staged(NamedTuple):
 
 def stage(function: Callable[..., Any], *arguments: Any) -> Staged:
     """`arguments` are pytrees of shapes. The caller holds `jax.enable_x64`."""
-    # JAX caches a trace by the function's identity.
-    closed, shapes = jax.make_jaxpr(functools.partial(function), return_shape=True)(*arguments)
+    with afresh():
+        closed, shapes = jax.make_jaxpr(function, return_shape=True)(*arguments)
     jaxpr, count = closed.jaxpr, len(jax.tree.leaves(arguments))
     constants = dict(zip(jaxpr.constvars, closed.consts, strict=True))
 

@@ -131,7 +131,9 @@ class Study:
                     row |= {"both": moments.count_, **measures.comparison(moments, other is second)}
                     rows.append((scenario, row))
         if not rows:
-            raise ValueError(f"no other method has a term of the same name as one of {name!r}")
+            raise ValueError(
+                f"no other method shares a term and its truth with {name!r}; name them with terms="
+            )
         return _table(rows)
 
     def kept(self) -> pd.DataFrame:
@@ -164,8 +166,9 @@ class Study:
             )
 
         found = [job.replicates for job in self.jobs if matches(job.replicates)]
+        found = [one for one in found if one.scenario.key == wanted] or found
         if len(found) != 1:
-            example = self.jobs[0].replicates.scenario
+            example = self.jobs[-1].replicates.scenario
             raise ValueError(f"{len(found)} scenarios match; name one, as in draw(0, {example})")
         return found[0].draw(checks.count("replicate", replicate, 0))
 

@@ -34,11 +34,19 @@ class Layout(NamedTuple):
     keep: bool
 
     def pairs(self) -> list[tuple[int, int]]:
-        """Each two methods' estimates of a term with the same name."""
+        """Each two methods' estimates of a term with the same name and true value."""
         alike: dict[Any, list[int]] = {}
         for k, term in enumerate(self.terms):
             alike.setdefault(term.name, []).append(k)
-        return [pair for same in alike.values() for pair in itertools.combinations(same, 2)]
+        sizes = Counter(term.method for term in self.terms)
+
+        def comparable(a: Term, b: Term) -> bool:
+            # Positions mean the same only in methods with as many terms.
+            matched = not isinstance(a.name, int) or sizes[a.method] == sizes[b.method]
+            return matched and not abs(a.truth - b.truth) > 0
+
+        pairs = (pair for same in alike.values() for pair in itertools.combinations(same, 2))
+        return [(i, j) for i, j in pairs if comparable(self.terms[i], self.terms[j])]
 
 
 class TermTally(NamedTuple):

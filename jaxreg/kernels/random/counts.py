@@ -13,6 +13,7 @@ from jaxreg.kernels.random import arguments, elementary
 from jaxreg.kernels.random.bits import across_keys, uniforms
 from jaxreg.kernels.random.inversion import invert
 from jaxreg.kernels.random.rejection import log_poisson, reject
+from jaxreg.kernels.retracing import remembered
 
 # Inversion's work grows with the mean, and rejection's does not.
 INVERSION_LIMIT = 100
@@ -55,6 +56,7 @@ def _binomials(
     return stored(jnp.where(valid, jnp.where(probability > 0.5, trials - rarer, rarer), jnp.nan))
 
 
+@remembered
 @functools.partial(jax.jit, static_argnames=("method", "shape"))
 def _draw(method: Callable[..., Array], key: Array, shape: tuple[int, ...], *given: Array) -> Array:
     flat = (jnp.broadcast_to(lax.stop_gradient(value), shape).ravel() for value in given)

@@ -9,6 +9,7 @@ from jaxtyping import Array, ArrayLike, Float, Key, UInt32
 
 from jaxreg.kernels.random import arguments, elementary
 from jaxreg.kernels.random.bits import across_keys, blocks, signed_fraction, together
+from jaxreg.kernels.retracing import remembered
 
 
 def box_muller(*words: UInt32[Array, "*shape"]) -> tuple[Array, Array]:
@@ -27,6 +28,7 @@ def standard_normals(keys: Key[Array, " keys"], count: int) -> Float[Array, "cou
     return jnp.concatenate(pairs)[:count]
 
 
+@remembered
 @functools.partial(jax.jit, static_argnames="shape")
 def _normal(key: Array, shape: tuple[int, ...], mean: Array, sd: Array) -> Array:
     draws = across_keys(lambda keys: standard_normals(keys, math.prod(shape)))(key).reshape(shape)

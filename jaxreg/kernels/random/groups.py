@@ -11,6 +11,7 @@ from jaxtyping import Array, ArrayLike, Float, Integer, Key
 from jaxreg.kernels.products import dot
 from jaxreg.kernels.random import arguments
 from jaxreg.kernels.random.gaussian import normal
+from jaxreg.kernels.retracing import remembered
 
 # Both on the scale of correlations. The second lets through a singular matrix held in float32.
 _ROUNDING = 1e-14
@@ -37,6 +38,7 @@ def square_root(cov: Float[Array, "q q"]) -> Float[Array, "q q"]:
     return jnp.where((abs(rest) <= _MISMATCH * jnp.outer(sd, sd)).all(), root, jnp.nan)
 
 
+@remembered
 @functools.partial(jax.jit, static_argnames="n_groups")
 def _clustered(key: Array, groups: Array, n_groups: int, sd: Array, cov: Array | None) -> Array:
     if cov is None:

@@ -9,8 +9,10 @@ from jaxtyping import Array, ArrayLike, Float, Key
 
 from jaxreg.kernels.random import arguments
 from jaxreg.kernels.random.gaussian import normal
+from jaxreg.kernels.retracing import remembered
 
 
+@remembered
 @functools.partial(jax.jit, static_argnames="shape")
 def _ar1(key: Array, shape: tuple[int, ...], rho: Array, sd: Array) -> Array:
     rho, sd = (jnp.broadcast_to(value, shape[:-1]) for value in (rho, sd))

@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxreg.arrays import checks
 from jaxreg.kernels.results.fit import Fit
-from jaxreg.simulation.resampling import responses, running
+from jaxreg.simulation.resampling import intervals, responses, running
 from jaxreg.simulation.resampling.dataset import Dataset, as_arrays, check_numbers
 from jaxreg.simulation.resampling.regression import Regression, parameters
 from jaxreg.simulation.resampling.results import Bootstrap
@@ -189,9 +189,9 @@ def bootstrap(
         plan, names = _for_fit(model, kind, cluster, generate), model.names
         frame = model.table.frame if model.table else None
     names = running.term_names(terms, names or range(len(plan.estimate)))
-    source, jackknife = plan.source, None
+    source, acceleration = plan.source, np.zeros(len(names))
     if isinstance(source, Resampler):
-        jackknife = functools.partial(running.jackknife, plan.method, source, device)
+        acceleration = intervals.accelerations(running.jackknife(plan.method, source, device))
         source = source.draw
     found = running.replicated(
         source,
@@ -206,6 +206,6 @@ def bootstrap(
     )
     if len(found.values) != len(names):
         raise ValueError(f"data give {len(names)} terms, but a replicate gives {len(found.values)}")
-    result = Bootstrap(names, plan.estimate, found, frame, kind, jackknife)
+    result = Bootstrap(names, plan.estimate, found, frame, kind, acceleration)
     result._warn()
     return result

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import warnings
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -85,7 +84,8 @@ class Resampled:
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Bootstrap(Resampled):
     kind: str
-    _jackknife: Callable[[], np.ndarray] | None
+    acceleration: np.ndarray
+    """BCa's, from a jackknife; 0 for the parametric kind."""
 
     @property
     def estimate(self) -> np.ndarray:
@@ -99,13 +99,6 @@ class Bootstrap(Resampled):
     @property
     def std_error(self) -> np.ndarray:
         return np.array([v.std(ddof=1) if len(v) > 1 else np.nan for v in self._usable()])
-
-    @functools.cached_property
-    def acceleration(self) -> np.ndarray:
-        """BCa's, from a jackknife that runs when first needed; 0 for the parametric kind."""
-        if self._jackknife is None:
-            return np.zeros(len(self.terms))
-        return intervals.accelerations(self._jackknife())
 
     def tidy(self, level: float = 0.95, *, interval: str = "bca") -> Any:
         """A row for each term, with its "bca" or "percentile" interval.

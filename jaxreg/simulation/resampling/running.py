@@ -43,7 +43,10 @@ class Values(NamedTuple):
 
 def estimates(method: Method, data: Any) -> dict[str, Any]:
     """Without the errors, which the compiler then need not compute."""
-    found = outcome(method(data))
+    result = method(data)
+    if type(result) is tuple:
+        raise TypeError("for several statistics, return jnp.stack of them, without their errors")
+    found = outcome(result)
     if "estimate" not in found:
         raise TypeError("the bootstrap needs a method that gives estimates; this one only tests")
     return {"estimate": found["estimate"], "status": found["status"]}
