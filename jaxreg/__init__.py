@@ -22,8 +22,9 @@ from jaxreg.kernels.results.ols import OLSFit
 from jaxreg.kernels.status import Status
 
 if TYPE_CHECKING:
-    from jaxreg.simulation.power import power, sample_size
+    from jaxreg.simulation.power import power
     from jaxreg.simulation.resampling import bootstrap, permutation_test
+    from jaxreg.simulation.sample_size import sample_size
     from jaxreg.simulation.simulate import simulate
     from jaxreg.simulation.study import Study
     from jaxreg.tables.compare import compare
@@ -39,7 +40,7 @@ _LAZY = {
     "TableFit": "tables.result",
     "simulate": "simulation.simulate",
     "power": "simulation.power",
-    "sample_size": "simulation.power",
+    "sample_size": "simulation.sample_size",
     "bootstrap": "simulation.resampling",
     "permutation_test": "simulation.resampling",
     "Study": "simulation.study",

@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -14,6 +15,9 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("quick")
+
+# Tracing makes millions of small objects, and collecting them often takes a tenth of the time.
+gc.set_threshold(200_000, 50, 100)
 
 DATA = Path(os.environ.get("JAXREG_DATA", Path(__file__).parents[2] / "shared" / "data"))
 

@@ -23,7 +23,7 @@ def draw(sizes, seed=0):
         {"site": np.array(["b", "a"])[g % 2], "run": g // 2, "x": rng.normal(g, 1)}
     )
     frame = frame.assign(
-        a=rng.choice(list("pqr"), n), t=rng.permutation(n), u=rng.integers(0, 8, n)
+        a=rng.choice(list("pqr"), n), t=rng.permutation(n), u=frame.groupby(g).cumcount() % 8
     )
     frame = frame.assign(w=rng.uniform(0.5, 2, n), k=rng.poisson(4, n))
     frame["y"] = frame["x"] + (frame["a"] == "q") + frame["u"] / 2 + rng.normal(size=n)

@@ -14,7 +14,8 @@ from scipy import stats
 
 import jaxreg
 from jaxreg.simulation import plots
-from jaxreg.simulation.power import _Search, power, sample_size, wilson
+from jaxreg.simulation.power import power, wilson
+from jaxreg.simulation.sample_size import _Search, sample_size
 
 
 def draw(key, n, effect=0.5):

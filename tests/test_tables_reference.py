@@ -135,7 +135,8 @@ def test_mixed_model_tables():
     same_fixed = jaxreg.compare(fit, simpler).iloc[1]
     close(same_fixed["statistic"], R["compare_reml"][0], 1e-6)
     assert same_fixed["note"].startswith("REML; conservative")
-    other_fixed = jaxreg.compare(fit, jaxreg.fit("y ~ x + (1 | g)", FRAME, weights="w")).iloc[1]
+    smaller = jaxreg.fit("y ~ x + (1 | g)", FRAME, weights="w", reml=False)
+    other_fixed = jaxreg.compare(simpler, smaller).iloc[1]
     close(other_fixed["statistic"], R["compare_ml"][0], 1e-6)
     assert other_fixed["note"].startswith("refitted by ML")
 

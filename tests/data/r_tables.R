@@ -4,7 +4,7 @@ set.seed(3)
 n <- 60
 d <- data.frame(
   a = sample(c("p", "q", "r"), n, TRUE, c(0.45, 0.3, 0.25)), b = sample(c("u", "v"), n, TRUE),
-  g = sample(sprintf("g%02d", 1:10), n, TRUE), x = round(rnorm(n), 3), w = round(runif(n, 0.5, 2), 2)
+  g = sample(rep(sprintf("g%02d", 1:10), 6)), x = round(rnorm(n), 3), w = round(runif(n, 0.5, 2), 2)
 )
 effect <- setNames(rnorm(10), sprintf("g%02d", 1:10))
 slope <- setNames(rnorm(10, 0, 0.7), sprintf("g%02d", 1:10))
@@ -17,6 +17,8 @@ column <- function(table, name) unname(na.omit(table[[name]]))
 
 counts <- glm(k ~ x + a * b, poisson, d, control = tight)
 fewer <- update(counts, . ~ x + a + b)
+# glm reports the errors of the step before its last, so start it again from its answer.
+settled <- function(m) do.call(update, list(m, start = coef(m)))
 quasi <- update(counts, family = quasipoisson)
 linear <- lm(y ~ x + a * b, d)
 robust <- Anova(linear, white.adjust = "hc3")
@@ -32,12 +34,12 @@ write_json(list(
   deviance_1 = column(anova(counts), "Deviance"),
   deviance_2 = column(Anova(counts), "LR Chisq"),
   deviance_3 = column(Anova(update(counts, contrasts = summed), type = 3), "LR Chisq"),
-  wald_2 = column(Anova(counts, test.statistic = "Wald"), "Chisq"),
+  wald_2 = column(Anova(settled(counts), test.statistic = "Wald"), "Chisq"),
   quasi_f = column(Anova(quasi, test.statistic = "F"), "F value"),
   quasi_p = column(Anova(quasi, test.statistic = "F"), "Pr(>F)"),
   compare_counts = column(anova(fewer, counts, test = "Chisq"), "Pr(>Chi)"),
   compare_quasi = column(anova(update(fewer, family = quasipoisson), quasi, test = "F"), "Pr(>F)"),
-  glm_vif = unname(vif(fewer)[, 1]),
+  glm_vif = unname(vif(settled(fewer))[, 1]),
   trials = unname(coef(glm(cbind(k, m) ~ x + a + b, binomial, d, control = tight))),
   robust_f = column(robust, "F"),
   hypothesis = column(linearHypothesis(linear, c("aq = ar", "2*x + bv = 1")), "F"),
@@ -52,6 +54,6 @@ write_json(list(
   mixed_known = unname(predict(mixed, new)),
   mixed_population = unname(predict(mixed, new, re.form = NA)),
   compare_reml = column(anova(simpler, mixed, refit = FALSE), "Chisq"),
-  compare_ml = column(anova(update(smaller, REML = FALSE), update(mixed, REML = FALSE)), "Chisq"),
+  compare_ml = column(anova(update(smaller, REML = FALSE), update(simpler, REML = FALSE)), "Chisq"),
   p = p, holm = p.adjust(p, "holm"), bh = p.adjust(p, "BH")
 ), "r_tables.json", digits = NA, dataframe = "columns")
