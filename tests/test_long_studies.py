@@ -69,7 +69,7 @@ def test_a_finished_study_is_extended_and_not_run_again(tmp_path, monkeypatch, k
     expected = studies.run(keep=keep)
     assert_same(studies.run(**options), expected)
     assert replicates_in(tmp_path / "study") == 10_300
-    monkeypatch.setattr(runner, "_perform", None)
+    monkeypatch.setattr(runner, "_timed", None)
     assert_same(studies.run(**options), expected)
 
 

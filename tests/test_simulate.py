@@ -184,6 +184,15 @@ def test_hard_replicates_are_fitted_again_with_safeguards():
     assert list(study.summary()["reasons"]) == ["", f"RANK_DEFICIENT: {constant}"]
 
 
+def test_a_fixed_design_gives_the_fits_of_the_array_call():
+    X = np.vander(np.arange(8.0) + 1e6, 2)
+    options = {"scenarios": {"n": 8, "shift": 1e4}, "truth": None, "replicates": 20}
+    study = studies.run(methods=lambda y: jaxreg.ols(X, y), **options)
+    expected = jaxreg.ols(X, [study.draw(index) for index in range(20)])
+    close(study.kept()["estimate"], expected.coef.ravel())
+    close(study.kept()["std_error"], expected.se.ravel())
+
+
 def test_a_scenario_may_change_shapes():
     table = studies.run(scenarios={"n": [8, 32], "shift": 0}, methods=studies.mean).summary()
     assert (abs(table["empirical_se"] - table["n"] ** -0.5) < 4 * table["empirical_se_mcse"]).all()

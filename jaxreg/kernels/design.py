@@ -10,13 +10,23 @@ from jaxtyping import Array, Bool, Float
 
 from jaxreg.kernels.effort import Effort
 from jaxreg.kernels.factor import epsilon, safe_divide
-from jaxreg.kernels.products import LONG, NARROW, add_up, by_column, column_sums, dot, pick
+from jaxreg.kernels.products import (
+    LONG,
+    NARROW,
+    add_up,
+    by_column,
+    column_sums,
+    dot,
+    pick,
+    together,
+)
 from jaxreg.kernels.rows import Rows
 
 # A difference of this many rounding errors or fewer is not a real one.
 ROUNDING_ERRORS = 4
 _SAMPLED_ROWS = 4
 _BLOCK_ROWS = 1024
+_SPELT_OUT_ROWS = 32
 
 
 class Design(NamedTuple):
@@ -71,6 +81,24 @@ class Design(NamedTuple):
             return jax.tree.map(jnp.add, so_far, block(index * _BLOCK_ROWS, _BLOCK_ROWS))
 
         return lax.fori_loop(0, blocks, add, block(blocks * _BLOCK_ROWS, rest + 1))
+
+    def summed_by_row(
+        self, sums: Callable[[Self, Rows, Array], Any], rows: Rows, y: Float[Array, " n"]
+    ) -> Any:
+        """`summed` for complete rows under a `vmap` over y alone.
+
+        A few rows would leave vector instructions half empty, so their sum is spelt out, and the
+        instructions run across the batch.
+        """
+        if len(y) > _SPELT_OUT_ROWS or self.source is None:
+            return self.summed(sums, rows, y)
+        each = (
+            sums(self._replace(columns=self.columns[:, i : i + 1]), rows, y[i : i + 1])
+            for i in range(len(y))
+        )
+        parts = [(*jnp.unstack(projected), *others) for projected, others in each]
+        totals, p = together(*map(add_up, zip(*parts, strict=True))), len(self.columns)
+        return jnp.stack(totals[:p]), totals[p:]
 
     def restore(self, coef: Float[Array, "... p"]) -> Float[Array, "... p"]:
         """Coefficients on `columns` as coefficients on X."""

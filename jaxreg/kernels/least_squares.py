@@ -163,7 +163,8 @@ def regress(
         return cross_products(design.columns, rows.weights, score, (score, score * z, *guessed))
 
     known = factor or (factorise(design, rows, effort) if effort is Effort.CAREFUL else None)
-    sums = design.summed(first_sums, rows, y)
+    fixed = factor is not None and effort is Effort.CLEAN
+    sums = (design.summed_by_row if fixed else design.summed)(first_sums, rows, y)
     step = _step(known or normal_factor(sums[0]), *sums[-2:])
     factor, (drift, squares, *misses) = step.factor, step.totals
 

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
@@ -62,6 +63,21 @@ def stored(values: Array) -> Array:
     It does not repeat a division; and this one, by 1 except for NaN, is free once compiled.
     """
     return values / jnp.where(jnp.isnan(values), 2, 1).astype(values.dtype)
+
+
+def together(*values: Array) -> tuple[Array, ...]:
+    """`values`, computed once in a single loop and kept in memory.
+
+    XLA gives each result a loop of its own, which repeats all the work that they share, unless
+    they come from one variadic reduction. This one adds a zero to each.
+    """
+    first = np.array([True, False])
+    padded = tuple(
+        jnp.where(first, value[..., None], jnp.zeros((), value.dtype)) for value in values
+    )
+    zeros = tuple(jnp.zeros((), value.dtype) for value in values)
+    last = (values[0].ndim,)
+    return tuple(lax.reduce(padded, zeros, lambda a, b: tuple(map(operator.add, a, b)), last))
 
 
 def pick(selector: Float[Array, " p"], columns: Float[Array, "p n"]) -> Float[Array, " n"]:

@@ -15,6 +15,7 @@ import numpy as np
 from jaxreg.batch.threads import cores
 from jaxreg.simulation.experiment import Experiment, Replicates
 from jaxreg.simulation.identity import Identity
+from jaxreg.simulation.outcomes import Results
 from jaxreg.simulation.scenarios import Scenario
 from jaxreg.simulation.tally import Layout, Tally, Windows
 
@@ -22,7 +23,7 @@ from jaxreg.simulation.tally import Layout, Tally, Windows
 _LOCAL_SECONDS, _REMOTE_SECONDS = 0.5, 2.0
 _FIRST_SIZE, _MOST_GROWTH = 256, 32
 # The most results, in replicates times terms, that one task holds.
-_MOST_RESULTS = 1 << 20
+_MOST_RESULTS = 1 << 21
 _REMEMBERED = 8
 # The replicates whose results a worker must reproduce.
 _SENT = 32
@@ -43,11 +44,13 @@ class Task(NamedTuple):
     windows: Windows
     identity: Identity | None = None
 
+    def tally(self, results: list[Results]) -> Tally:
+        return Tally.of(results, self.start, self.layout, self.windows)
 
-def _perform(replicates: Replicates, task: Task) -> tuple[Tally, float]:
+
+def _timed(replicates: Replicates, task: Task) -> tuple[list[Results], float]:
     began = time.perf_counter()
-    tally = Tally.of(replicates.run(task.start, task.stop), task.start, task.layout, task.windows)
-    return tally, time.perf_counter() - began
+    return replicates.run(task.start, task.stop), time.perf_counter() - began
 
 
 def perform_remotely(task: Task) -> tuple[Tally, float]:
@@ -64,7 +67,8 @@ def perform_remotely(task: Task) -> tuple[Tally, float]:
         _traced[task.token] = replicates
         if len(_traced) > _REMEMBERED:
             _traced.popitem(last=False)
-    return _perform(replicates, task)
+    results, seconds = _timed(replicates, task)
+    return task.tally(results), seconds
 
 
 @dataclasses.dataclass
@@ -101,13 +105,15 @@ class Job:
             yield Task(self.token, experiment, scenario, self.layout, start, stop, windows)
             start = stop
 
-    def add(self, tally: Tally, share_of_target: float) -> None:
+    def add(self, tally: Tally) -> None:
         merged = self.tally.merged(tally) if self.tally else tally
         self.tally = merged if self.windows else merged.narrowed()
         self.unsaved = True
-        # A slow task may only have been compiling, so sizes never shrink.
+
+    def grow(self, task: Task, share_of_target: float) -> None:
+        """A slow task may only have been compiling, so sizes never shrink."""
         growth = min(_MOST_GROWTH, 1 / max(share_of_target, 1e-9))
-        self.size = max(self.size, 1 << int(np.log2(max(1, tally.replicates * growth))))
+        self.size = max(self.size, 1 << int(np.log2(max(1, (task.stop - task.start) * growth))))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -115,40 +121,49 @@ class Runner:
     executor: Any
     chunk_size: int | None
 
-    def _remote(self, tasks: Iterator[tuple[Job, Task]]) -> Iterator[tuple[Job, Tally, float]]:
+    def _remote(self, tasks: Iterator[tuple[Job, Task]]) -> Iterator[tuple[Job, Tally]]:
         """The executor does the scheduling, and Dask's runs a lost worker's tasks again."""
         is_dask = hasattr(self.executor, "get_executor")
         executor = self.executor.get_executor(pure=False) if is_dask else self.executor
-        waiting: collections.deque[tuple[Job, concurrent.futures.Future]] = collections.deque()
+        waiting: collections.deque[tuple[Job, Task, concurrent.futures.Future]] = (
+            collections.deque()
+        )
 
-        def oldest() -> tuple[Job, Tally, float]:
-            job, future = waiting.popleft()
+        def oldest() -> tuple[Job, Tally]:
+            job, task, future = waiting.popleft()
             tally, seconds = future.result()
-            return job, tally, seconds / _REMOTE_SECONDS
+            job.grow(task, seconds / _REMOTE_SECONDS)
+            return job, tally
 
         try:
             for job, task in tasks:
                 sent = task._replace(identity=job.identity)
-                waiting.append((job, executor.submit(perform_remotely, sent)))
+                waiting.append((job, task, executor.submit(perform_remotely, sent)))
                 threads = sum(self.executor.nthreads().values()) if is_dask else cores()
                 while len(waiting) > 2 * max(threads, 1):
                     yield oldest()
             while waiting:
                 yield oldest()
         finally:
-            for _, future in waiting:
+            for *_, future in waiting:
                 future.cancel()
 
-    def _local(self, tasks: Iterator[tuple[Job, Task]]) -> Iterator[tuple[Job, Tally, float]]:
-        for job, task in tasks:
-            tally, seconds = _perform(job.replicates, task)
-            yield job, tally, seconds / _LOCAL_SECONDS
+    def _local(self, tasks: Iterator[tuple[Job, Task]]) -> Iterator[tuple[Job, Tally]]:
+        """One task is tallied, on one core, while the next one runs."""
+        with concurrent.futures.ThreadPoolExecutor(1, "jaxreg") as tallier:
+            waiting: list[tuple[Job, concurrent.futures.Future]] = []
+            for job, task in tasks:
+                results, seconds = _timed(job.replicates, task)
+                job.grow(task, seconds / _LOCAL_SECONDS)
+                yield from ((owner, future.result()) for owner, future in waiting)
+                waiting = [(job, tallier.submit(task.tally, results))]
+            yield from ((owner, future.result()) for owner, future in waiting)
 
     def run(self, jobs: Sequence[Job], total: int, report: Callable[[int], None]) -> None:
         """Bring each job to `total` replicates, and `report` those of each task."""
         tasks = ((job, task) for job in jobs for task in job.tasks(total, self.chunk_size))
-        for job, tally, share in (self._local if self.executor is None else self._remote)(tasks):
-            job.add(tally, share)
+        for job, tally in (self._local if self.executor is None else self._remote)(tasks):
+            job.add(tally)
             report(tally.replicates)
 
     def recount(self, job: Job, report: Callable[[int], None]) -> None:

@@ -1,33 +1,18 @@
 """Random words from JAX's generators, in the layout that a CPU makes fastest."""
 
 import math
-import operator
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 from jax.custom_batching import custom_vmap
 from jaxtyping import Array, Bool, Float, Key, UInt32
 
+from jaxreg.kernels.products import together
+
 _IMPL = "threefry4x32"
-
-
-def together(*values: Array) -> tuple[Array, ...]:
-    """`values`, computed once in a single loop and kept in memory.
-
-    XLA gives each result a loop of its own, which repeats all the work that they share, unless
-    they come from one variadic reduction. This one adds a zero to each.
-    """
-    first = np.array([True, False])
-    padded = tuple(
-        jnp.where(first, value[..., None], jnp.zeros((), value.dtype)) for value in values
-    )
-    zeros = tuple(jnp.zeros((), value.dtype) for value in values)
-    last = (values[0].ndim,)
-    return tuple(lax.reduce(padded, zeros, lambda a, b: tuple(map(operator.add, a, b)), last))
 
 
 def any_of(flags: Bool[Array, "..."]) -> Bool[Array, ""]:

@@ -7,8 +7,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Key, UInt32
 
+from jaxreg.kernels.products import together
 from jaxreg.kernels.random import arguments, elementary
-from jaxreg.kernels.random.bits import across_keys, blocks, signed_fraction, together
+from jaxreg.kernels.random.bits import across_keys, blocks, signed_fraction
 from jaxreg.kernels.retracing import remembered
 
 

@@ -6,7 +6,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from jaxreg.kernels.random.bits import any_of, together
+from jaxreg.kernels.products import together
+from jaxreg.kernels.random.bits import any_of
 
 # Steps in one pass over memory.
 _STEPS = 16
