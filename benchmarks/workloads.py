@@ -28,7 +28,7 @@ WORKLOADS = {
     ),
     "diagnose": Workload("Frame to diagnose()", "diagnose", (10_000, 100, 4), 50),
     "formula": Workload("One formula to tidy()", "formula", (1, 100, 4), 1),
-    "study": Workload("Coverage study, OLS", "study", (2_000_000, 21, 2), 2),
+    "study": Workload("Coverage study, OLS", "study", (5_000_000, 21, 2), 2),
     "poisson_study": Workload("Coverage study, Poisson", "poisson_study", (200_000, 40, 2), 2),
     "bootstrap": Workload("Mixed-model bootstrap", "bootstrap", (10_000, 18, 10), 30),
 }

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg.arrays import checks
+from jaxreg.kernels.retracing import remembered
 from jaxreg.simulation.code_digest import code_digest
 from jaxreg.simulation.numpy_draws import NumPyDraws
 from jaxreg.simulation.outcomes import Results, outcome
@@ -47,6 +48,8 @@ def _explaining(name: str, advice: str = "") -> Iterator[None]:
         raise
 
 
+@remembered
+@jax.jit
 def _key(number: jax.Array) -> jax.Array:
     """Of the kind that all of `jax.random` takes. Threefry is sound for consecutive keys."""
     words = jnp.stack([number >> 32, number]).astype(jnp.uint32)
