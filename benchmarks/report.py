@@ -57,7 +57,7 @@ def draw_chart(results: list[Measurement], caption: str, path: Path) -> None:
             end, position, f"{result.ratio:.1f}× {result.fastest_peer}", va="center", fontsize=9
         )
     axes.axvline(1, color="black", linewidth=0.8)
-    axes.set(xscale="log", xlim=(min(0.8, 0.9 * min(ratios)), 8 * max(ratios + targets)))
+    axes.set(xscale="log", xlim=(min(0.8, 0.9 * min(ratios)), 16 * max(ratios + targets)))
     axes.xaxis.set_major_formatter("{x:g}×")
     axes.xaxis.set_minor_formatter("")
     axes.set_yticks(rows, [f"{result.workload.title}, {_shape(result)}" for result in results])
