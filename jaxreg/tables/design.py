@@ -16,6 +16,14 @@ from jaxreg.tables.expressions import Expression
 from jaxreg.tables.factors import Categorical, Factor
 from jaxreg.tables.formula import Term, label
 
+_ELEMENTS_AT_ONCE, _LEAST_WIDTH = 1 << 20, 16
+
+
+def row_blocks(rows: int, width: int) -> list[np.ndarray]:
+    """Row positions, as many at a time as keep `width` values for each small in memory."""
+    step = max(1, _ELEMENTS_AT_ONCE // max(width, _LEAST_WIDTH))
+    return [np.arange(start, min(start + step, rows)) for start in range(0, rows, step)]
+
 
 class Block(NamedTuple):
     """Adjacent columns: all products of one column from each of some factors."""

@@ -11,13 +11,12 @@ from jaxreg.arrays.diagnostics import Test
 from jaxreg.batch.ragged import Bucket
 from jaxreg.kernels.families import FAMILIES
 from jaxreg.tables.anova import drop_terms
-from jaxreg.tables.design import Design
+from jaxreg.tables.design import Design, row_blocks
 from jaxreg.tables.expressions import Expression
 from jaxreg.tables.factors import Numeric
 from jaxreg.tables.learning import Learner
 from jaxreg.tables.model import Model
 from jaxreg.tables.per_row import row_measures
-from jaxreg.tables.shrinkage import row_blocks
 from jaxreg.tables.transforms import scale
 
 _IN_ROW_ORDER = ("rainbow", "harvey_collier", "durbin_watson", "breusch_godfrey", "autocorrelation")
@@ -72,10 +71,10 @@ def _effects_normality(model: Model) -> dict[str, Test]:
 @np.errstate(all="ignore")
 def _reset_by_refitting(model: Model, powers: Any) -> Test:
     """RESET under the fit's own covariance, for errors that are not independent and alike."""
-    data, owner = model.data, model.data.segments.owner
+    data = model.data
     eta = np.empty(data.segments.rows)
     for rows in row_blocks(len(eta), data.fixed.width):
-        eta[rows] = (data.fixed.rows(rows) * np.nan_to_num(model.fit.coef[owner[rows]])).sum(axis=1)
+        eta[rows] = model.fixed_part(data.fixed.rows(rows), rows)
     standard = scale(Learner(data.segments, None, None), eta, center=() in data.fixed.terms)
     exponents, key = diagnostics.checked_powers(powers), Expression("fitted", False)
     added = Numeric(standard[:, None] ** np.array(exponents), exponents)

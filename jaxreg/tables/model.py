@@ -127,6 +127,10 @@ class Model:
         """Refitted to the same rows."""
         return Model.of(dataclasses.replace(self.data, fixed=design), self.estimator)
 
+    def fixed_part(self, X: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """X, the design in those `rows`, times their own groups' coefficients, 0 if aliased."""
+        return (X * np.nan_to_num(self.fit.coef[self.data.segments.owner[rows]])).sum(axis=1)
+
     def for_testing(self, last: Sequence[Term]) -> "Model":
         """Refitted, if any column is aliased, so that the `last` terms are the ones to lose theirs.
 

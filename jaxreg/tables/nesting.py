@@ -5,12 +5,11 @@ import dataclasses
 import numpy as np
 
 from jaxreg.kernels.families import FAMILIES
-from jaxreg.tables.design import Design
+from jaxreg.tables.design import Design, row_blocks
 from jaxreg.tables.expressions import Expression
 from jaxreg.tables.factors import Numeric
 from jaxreg.tables.levels import match
 from jaxreg.tables.model import Estimator, Model
-from jaxreg.tables.shrinkage import row_blocks
 
 # The share of a column's squares that rounding may leave when other columns span it.
 _SPANNED = 1e-14

@@ -8,8 +8,9 @@ import numpy as np
 
 from jaxreg.arrays.influence import influence
 from jaxreg.kernels.status import FAILED
+from jaxreg.tables.design import row_blocks
 from jaxreg.tables.model import Model
-from jaxreg.tables.shrinkage import Shrinkage, row_blocks
+from jaxreg.tables.shrinkage import Shrinkage
 
 AUGMENTED = ("fitted", "resid", "leverage", "rstudent", "cooks_distance", "dffits")
 # Padded results are held for only this many values at a time.
@@ -26,7 +27,7 @@ def _mixed_rows(model: Model) -> dict[str, np.ndarray]:
     for rows in row_blocks(data.segments.rows, data.fixed.width**2):
         X = data.fixed.rows(rows)
         own, variance[rows] = shrinkage.at(X, data.random.rows(rows), data.units.codes[rows])
-        fitted[rows] = (X * np.nan_to_num(fit.coef[owner[rows]])).sum(axis=1) + own
+        fitted[rows] = model.fixed_part(X, rows) + own
     failed = (fit.status & FAILED != 0)[owner]
     fitted, leverage = (np.where(failed, np.nan, values) for values in (fitted, weights * variance))
     resid = data.y_less_offset - fitted

@@ -12,6 +12,7 @@ from jaxreg.batch.ragged import Bucket, Segments
 from jaxreg.kernels.results.fit import check_interval, check_level
 from jaxreg.kernels.tails import t_critical
 from jaxreg.tables.data import missing_rows, numbers, total_offset
+from jaxreg.tables.design import row_blocks
 from jaxreg.tables.estimability import beyond_reach, dependences
 from jaxreg.tables.expressions import Expression
 from jaxreg.tables.factors import Factor
@@ -21,7 +22,7 @@ from jaxreg.tables.grouping import Arrangement, describe_rows
 from jaxreg.tables.levels import Levels, listed, match
 from jaxreg.tables.model import Model
 from jaxreg.tables.names import find_column, spelt_alike
-from jaxreg.tables.shrinkage import Shrinkage, row_blocks
+from jaxreg.tables.shrinkage import Shrinkage
 
 MAX_CROSSED_ROWS = 100_000_000
 _ELEMENTS = 1 << 22
@@ -58,10 +59,10 @@ def _arranged(model: Model, new: Frame) -> tuple[Frame, Arrangement]:
             f"without {listed(grouping.by)}, each of {len(new):,} rows would be predicted for "
             f"{len(grouping):,} groups; the limit is {MAX_CROSSED_ROWS:,} in all"
         )
-    owner, rows = np.divmod(np.arange(len(grouping) * len(new)), max(len(new), 1))
-    keys = {name: data.frame.pick(name, grouping.key_rows[owner]) for name in grouping.by}
     if new.is_pandas != data.frame.is_pandas:
         raise TypeError(f"new rows need {listed(grouping.by)}, or to be the fit's kind of frame")
+    owner, rows = np.divmod(np.arange(len(grouping) * len(new)), max(len(new), 1))
+    keys = {name: data.frame.pick(name, grouping.key_rows[owner]) for name in grouping.by}
     crossed = Frame(new.build(keys | {name: new.pick(name, rows) for name in new.names}, {}))
     return crossed, Arrangement.of(crossed, owner, len(grouping), order)
 

@@ -12,14 +12,8 @@ import numpy as np
 import scipy.sparse
 
 from jaxreg.tables.data import Units
+from jaxreg.tables.design import row_blocks
 from jaxreg.tables.model import Model
-
-_ROWS_AT_ONCE = 1 << 16
-
-
-def row_blocks(rows: int, width: int = 1) -> list[np.ndarray]:
-    step = max(1, _ROWS_AT_ONCE * 16 // max(width, 16))
-    return [np.arange(start, min(start + step, rows)) for start in range(0, rows, step)]
 
 
 def unit_products(model: Model, y: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
