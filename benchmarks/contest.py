@@ -15,6 +15,8 @@ class Workload:
     """Members, rows and columns; for mixed models, members, groups and rows in each."""
     target: float
     """The ratio to the fastest peer that jaxreg aims for."""
+    source: str = "array"
+    """Its `contest` is in the module `<source>_workloads`."""
 
 
 @dataclasses.dataclass(frozen=True)

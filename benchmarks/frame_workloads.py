@@ -9,7 +9,6 @@ import polars as pl
 import jaxreg
 from benchmarks.contest import Contest, Entrant, Workload
 
-MODELS = ("grouped", "shuffled", "grouped_poisson", "diagnose", "formula")
 _CHECKED = ("reset", "rainbow", "breusch_pagan", "white", "jarque_bera", "omnibus")
 _CHECKED += ("anderson_darling", "shapiro_wilk", "durbin_watson", "breusch_godfrey")
 

@@ -14,7 +14,6 @@ import jaxreg
 from benchmarks import array_workloads, library_peers, numpy_peers
 from benchmarks.contest import Contest, Entrant, Workload
 
-MODELS = ("study", "poisson_study", "bootstrap")
 _MEASURES = ("coverage", "empirical_se", "model_se")
 _THREADS = ThreadPoolExecutor(os.cpu_count())
 

@@ -1,6 +1,7 @@
 """What is timed, and the target for each."""
 
-from benchmarks import array_workloads, frame_workloads, study_workloads
+import importlib
+
 from benchmarks.contest import Contest, Workload
 
 WORKLOADS = {
@@ -21,21 +22,26 @@ WORKLOADS = {
     "slope": Workload("REML, correlated slope", "slope", (10_000, 18, 10), 30),
     "intercept": Workload("REML, random intercept", "intercept", (10_000, 18, 10), 100),
     "long": Workload("OLS, one dataset", "long", (1, 5_000_000, 20), 1),
-    "grouped": Workload("Frame to tidy(), OLS", "grouped", (20_000, 100, 4), 10),
-    "shuffled": Workload("The same, shuffled, text keys", "shuffled", (20_000, 100, 4), 10),
-    "grouped_poisson": Workload(
-        "Frame to tidy(), Poisson", "grouped_poisson", (20_000, 100, 4), 15
+    "grouped": Workload("Frame to tidy(), OLS", "grouped", (20_000, 100, 4), 10, "frame"),
+    "shuffled": Workload(
+        "The same, shuffled, text keys", "shuffled", (20_000, 100, 4), 10, "frame"
     ),
-    "diagnose": Workload("Frame to diagnose()", "diagnose", (10_000, 100, 4), 50),
-    "formula": Workload("One formula to tidy()", "formula", (1, 100, 4), 1),
-    "study": Workload("Coverage study, OLS", "study", (5_000_000, 21, 2), 2),
-    "poisson_study": Workload("Coverage study, Poisson", "poisson_study", (200_000, 40, 2), 2),
-    "bootstrap": Workload("Mixed-model bootstrap", "bootstrap", (10_000, 18, 10), 30),
+    "grouped_poisson": Workload(
+        "Frame to tidy(), Poisson", "grouped_poisson", (20_000, 100, 4), 15, "frame"
+    ),
+    "diagnose": Workload("Frame to diagnose()", "diagnose", (10_000, 100, 4), 50, "frame"),
+    "formula": Workload("One formula to tidy()", "formula", (1, 100, 4), 1, "frame"),
+    "study": Workload("Coverage study, OLS", "study", (5_000_000, 21, 2), 2, "study"),
+    "poisson_study": Workload(
+        "Coverage study, Poisson", "poisson_study", (200_000, 40, 2), 2, "study"
+    ),
+    "bootstrap": Workload("Mixed-model bootstrap", "bootstrap", (10_000, 18, 10), 30, "study"),
+    "stepwise": Workload("Two-way stepwise, AIC", "stepwise", (1_000, 200, 12), 100, "stepwise"),
+    "lasso": Workload("Lasso path, 50 penalties", "lasso", (1_000, 200, 20), 3, "penalised"),
+    "screening": Workload("Screening, each column", "screening", (100_000, 500, 1), 2, "screening"),
 }
 
 
 def contest(workload: Workload, device: str) -> Contest:
-    for source in (frame_workloads, study_workloads):
-        if workload.model in source.MODELS:
-            return source.contest(workload, device)
-    return array_workloads.contest(workload, device)
+    source = importlib.import_module(f"benchmarks.{workload.source}_workloads")
+    return source.contest(workload, device)

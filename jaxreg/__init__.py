@@ -44,6 +44,15 @@ _LAZY = {
     "bootstrap": "simulation.resampling",
     "permutation_test": "simulation.resampling",
     "Study": "simulation.study",
+    "stepwise": "selection.stepwise",
+    "best_subset": "selection.stepwise",
+    "cross_validate": "selection.validation",
+    "elastic_net": "selection.penalised",
+    "elastic_net_cv": "selection.penalised",
+    "kernel_ridge": "selection.penalised",
+    "screen": "selection.screening",
+    "selection_frequencies": "selection.stability",
+    "knockoffs": "selection.stability",
 }
 
 __all__ = [

@@ -1,0 +1,1 @@
+"""Battery fleets: a curve, a knee and a life estimate for every cell."""

@@ -1,0 +1,1 @@
+"""Choosing a model. Each function takes a formula and a frame, or arrays."""
