@@ -209,8 +209,15 @@ def _evaluate(
 
 
 def prepare(
-    formula: Formula, frame: Frame, by: Any, roles: Roles, context: Mapping[str, Any]
+    formula: Formula,
+    frame: Frame,
+    by: Any,
+    roles: Roles,
+    context: Mapping[str, Any],
+    missing: np.ndarray | None = None,
+    max_columns: int | None = None,
 ) -> ModelData:
+    """`missing` and `max_columns` are as in `set_up`."""
     if not len(frame):
         raise ValueError("the data frame has no rows")
     units = tuple(key.as_labels() for key in formula.random.factors) if formula.random else ()
@@ -223,8 +230,9 @@ def prepare(
     values, variables = _evaluate(unlearnt, frame, everything)
     _check_stray_words(frame, formula, values)
     times = [] if roles.order is None else [Categorical(frame.levels(roles.order, everything.rows))]
+    gaps = [] if missing is None else [Numeric(np.where(everything.take(missing), np.nan, 0))]
     _, weights = _outcomes(formula, roles, values)
-    kept, lost_rows = _screen([*values.values(), *times], weights, everything.segments)
+    kept, lost_rows = _screen([*values.values(), *times, *gaps], weights, everything.segments)
     for key, variable in unlearnt.items():
         # A row that is left out is deleted, so no transform may learn from it.
         if kept is not None and variables[key].memory:
@@ -242,7 +250,7 @@ def prepare(
             values[key] = factor.take(kept)
     values = {key: f.used() if isinstance(f, Categorical) else f for key, f in values.items()}
     fixed = Design.of(formula.terms, values)
-    limits.check_fixed(fixed, rows.segments)
+    limits.check_fixed(fixed, rows.segments, max_columns)
     random = Design.of(formula.random.terms, values) if formula.random else None
     if random:
         limits.check_random(random)

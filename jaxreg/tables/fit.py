@@ -1,50 +1,15 @@
-"""`jaxreg.fit`: check the options, prepare the rows and fit."""
+"""`jaxreg.fit`: a formula fitted to a frame, or to each of its groups."""
 
 import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from jaxreg.arrays import checks
-from jaxreg.arrays.glm import find_family
-from jaxreg.kernels.families import FAMILIES, Family
+from jaxreg.kernels.families import Family
 from jaxreg.kernels.links import Link
-from jaxreg.tables.data import Roles, prepare
-from jaxreg.tables.expressions import Expression
-from jaxreg.tables.formula import Formula, columns_needed, parse
-from jaxreg.tables.frames import Frame
-from jaxreg.tables.model import Estimator, Model
-from jaxreg.tables.names import find_column
+from jaxreg.tables.model import Model
 from jaxreg.tables.result import TableFit
-
-_TAKEN = {
-    "least squares": {"cov_type", "lags", "cluster"},
-    "a GLM": {"cov_type", "lags", "cluster", "link", "max_iter", "tol"},
-    "a mixed model": {"reml", "df_method", "max_iter", "tol"},
-}
-
-
-def _estimator(
-    formula: Formula, family: Any, options: dict[str, Any], engine: dict[str, Any]
-) -> Estimator:
-    found = find_family("gaussian" if family is None else family)
-    linear = found is FAMILIES["gaussian"] and options["link"] in (None, "identity")
-    if formula.random and not linear:
-        raise ValueError("random effects need the gaussian family and the identity link")
-    defaults = {"cov_type": "classical", "link": "identity" if linear else None}
-    given = {k: v for k, v in options.items() if v is not None and v != defaults.get(k)}
-    kind = "a mixed model" if formula.random else "least squares" if linear else "a GLM"
-    if ignored := sorted(given.keys() - _TAKEN[kind] - {"dtype"}):
-        raise ValueError(f"{ignored[0]}= does not apply to {kind}")
-    given.pop("cluster", None)
-    if formula.random and not formula.random.correlated and formula.random.terms != ((),):
-        given["correlated"] = False
-    return Estimator(None if linear else found, given, engine)
-
-
-def _check_names(**options: Any) -> None:
-    for option, value in options.items():
-        if value is not None and not isinstance(value, str):
-            raise TypeError(f"{option} must be a column's name; got {type(value).__name__}")
+from jaxreg.tables.setup import set_up
 
 
 def fit(
@@ -98,36 +63,27 @@ def fit(
     if context is None:
         caller = sys._getframe(1)
         context = {**caller.f_globals, **caller.f_locals}
-    _check_names(weights=weights, offset=offset, cluster=cluster, order=order)
-    table = Frame(frame)
-    keys = [by] if isinstance(by, str) else list(by) if isinstance(by, Sequence) else []
-    spoken_for = [*keys, weights, offset, cluster]
-    parsed = parse(formula, (name for name in table.names if name not in spoken_for))
-    if len(table.names) < table.data.shape[1] and columns_needed(formula).everything:
-        raise ValueError('"." needs every column to have text as its name')
-    options = {
-        "link": link,
-        "cov_type": cov_type,
-        "cluster": cluster,
-        "lags": lags,
-        "reml": reml,
-        "df_method": df_method,
-        "max_iter": max_iter,
-        "tol": tol,
-        "dtype": dtype,
-    }
-    estimator = _estimator(parsed, family, options, {"device": device, "chunk_size": chunk_size})
-    if cov_type == "newey_west" and order is None:
-        raise ValueError("Newey-West errors need order=, the column that gives the time")
-    offsets = () if offset is None else (Expression.of_option(offset, table.names),)
-    roles = Roles(
-        weights=None if weights is None else Expression.of_option(weights, table.names),
-        offsets=(*parsed.offsets, *offsets),
-        cluster=None if cluster is None else Expression(cluster, True).as_labels(),
-        order=None if order is None else find_column(order, table.names),
-        binomial=estimator.family in (FAMILIES["binomial"], FAMILIES["quasibinomial"]),
+    data, estimator = set_up(
+        formula,
+        frame,
+        context=context,
+        by=by,
+        family=family,
+        link=link,
+        weights=weights,
+        offset=offset,
+        cov_type=cov_type,
+        cluster=cluster,
+        lags=lags,
+        order=order,
+        reml=reml,
+        df_method=df_method,
+        max_iter=max_iter,
+        tol=tol,
+        dtype=dtype,
+        device=device,
+        chunk_size=chunk_size,
     )
-    data = prepare(parsed, table, by, roles, context)
     model = Model.of(data, estimator, checks.switch("progress", progress))
     checks.warn_of_failures(model.fit, "fit.glance()")
     return TableFit(model)

@@ -62,9 +62,17 @@ class Learner:
     """Serves one evaluation of one expression, whose transforms ask in a fixed order."""
 
     def __init__(
-        self, segments: Segments, counted: np.ndarray | None, memory: list[Any] | None
+        self,
+        segments: Segments,
+        counted: np.ndarray | None,
+        memory: list[Any] | None,
+        extend: bool = False,
     ) -> None:
-        """`counted` are the rows to learn from. With a `memory`, nothing is learnt anew."""
+        """`counted` are the rows to learn from. With a `memory`, nothing is learnt anew.
+
+        With `extend`, a spline that would refuse a row beyond its bounds continues its last piece.
+        """
+        self.extend = extend
         self.segments, self.counted = segments, counted
         self.learning = memory is None
         self.memory = [] if memory is None else memory

@@ -25,15 +25,16 @@ def _widest(design: Design) -> str:
     return f"{' and '.join(counts)}. {_IDENTIFIER_ADVICE}" if counts else label(block.term)
 
 
-def check_fixed(design: Design, segments: Segments) -> None:
-    p, longest = design.width, int(segments.sizes.max())
+def check_fixed(design: Design, segments: Segments, max_columns: int | None = None) -> None:
+    """A method with its own `max_columns` keeps no p × p matrix for each group."""
+    p, longest, most = design.width, int(segments.sizes.max()), max_columns or MAX_COLUMNS
     if p == 0:
         raise ValueError("the formula gives no columns to fit")
-    if p > MAX_COLUMNS:
+    if p > most:
         raise ValueError(
-            f"the formula gives {p:,} columns, and the limit is {MAX_COLUMNS:,}: {_widest(design)}"
+            f"the formula gives {p:,} columns, and the limit is {most:,}: {_widest(design)}"
         )
-    for count, what in ((len(segments) * p, "groups"), (longest, "rows")):
+    for count, what in ((len(segments) * (1 if max_columns else p), "groups"), (longest, "rows")):
         if count * p > MAX_ELEMENTS:
             number = len(segments) if what == "groups" else longest
             raise ValueError(

@@ -56,6 +56,8 @@ def _basis(
         counted = np.isfinite(x) if learner.counted is None else np.isfinite(x) & learner.counted
         if (outside & counted).any():
             raise ValueError("values lie beyond its bounds; widen them, or pass extrapolation=")
+    if extrapolation == "raise" and learner.extend:
+        extrapolation = "extend"
     taken, owner = np.clip(x, low, high) if extrapolation == "clip" else x, learner.segments.owner
     parts = (slice(start, start + _ROWS_AT_ONCE) for start in range(0, len(x) or 1, _ROWS_AT_ONCE))
     basis = np.concatenate([block(taken[part], knots[owner[part]], owner[part]) for part in parts])

@@ -140,7 +140,11 @@ class Variable:
         return "write powers with **, not ^" if "^" in self.expression.text else None
 
     def evaluate(
-        self, frame: Frame, rows: Arrangement, counted: np.ndarray | None = None
+        self,
+        frame: Frame,
+        rows: Arrangement,
+        counted: np.ndarray | None = None,
+        extend: bool = False,
     ) -> tuple[Factor, "Variable"]:
         """Its values, and itself with what it learnt from the `counted` rows if it had not yet."""
         text = self.expression.text
@@ -148,7 +152,7 @@ class Variable:
             return as_factor(rows.take(frame.column(self.needs[0]))), self
         for name in self.needs:
             find_column(name, frame.names)
-        learner = Learner(rows.segments, counted, self.memory)
+        learner = Learner(rows.segments, counted, self.memory, extend)
         try:
             factor = self._run(frame, rows, learner)
         except MemoryError:
