@@ -7,6 +7,7 @@ from typing import NoReturn
 
 import polars as pl
 
+from jaxreg.tables.files.header import Header
 from jaxreg.tables.files.spellings import is_number, marks_shown, stripped, without_missing
 
 SAMPLE_ROWS = 1000
@@ -20,6 +21,7 @@ def stray_advice(name: str) -> str:
 
 @dataclasses.dataclass(frozen=True)
 class Cells:
+    header: Header
     text: pl.DataFrame
     """The columns to return, as they are spelt, without the empty rows."""
     sample: pl.DataFrame
@@ -31,6 +33,8 @@ class Cells:
     separator: str | None = None
     numbers: pl.DataFrame | None = None
     """The cells of `text` that a sheet stores as numbers, which need no parsing."""
+    advice: Callable[[str], str] = stray_advice
+    """What to do about a word among the numbers of the column so named."""
 
     @functools.cached_property
     def marks(self) -> set[str]:

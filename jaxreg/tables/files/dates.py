@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from jaxreg.tables.files.cells import SAMPLE_ROWS, Cells, stray_advice
+from jaxreg.tables.files.cells import SAMPLE_ROWS, Cells
 from jaxreg.tables.files.spellings import without_missing
 
 ORDERS = ("dmy", "mdy", "ymd")
@@ -90,7 +90,7 @@ def as_dates(text: pl.Series, cells: Cells, order: str | None) -> pl.Series:
         )
     if (wrong := values.is_null() & text.is_not_null()).any():
         kind = f"in the order {order}" if order else "like the others"
-        cells.refuse(text, wrong, f"is not a date {kind}. {stray_advice(text.name)}")
+        cells.refuse(text, wrong, f"is not a date {kind}. {cells.advice(text.name)}")
     for rival in rivals:
         if (differ := rival != best).any():
             problem = "may be read in more than one order; use --dates dmy, mdy or ymd"

@@ -62,6 +62,11 @@ def _find_layout(data: bytes, request: Request) -> tuple[str, Header]:
     head, separators = data[:_SEARCHED_BYTES], SEPARATORS
     if declared := re.match(rb'"?sep=([\t!#-~])[^\n]*', head, re.IGNORECASE):
         head, separators = head[declared.end() :], declared[1].decode()
+    elif head.startswith(b"~"):
+        separators += " "  # BaSyTec's cyclers mark title rows so, and may split cells by spaces.
+    # All the separators that do not occur give the same single column.
+    absent = [separator for separator in separators if separator.encode() not in head]
+    separators = "".join(separator for separator in separators if separator not in absent[1:])
     layouts = []
     for separator in separators:
         rows: list[list[str]] = []
@@ -107,6 +112,7 @@ def _split(data: bytes, separator: str, header: Header, positions: dict[str, int
     width = span(header.names)
     # A cell past the last name is a remark beside the table only if the header leaves room for it.
     fits = (spans == 0) | (cells == cells[0]) | ((spans <= width) & (width <= cells))
+    fits[: header.depth] = True
     if not fits.all():
         row = fits.argmin()
         count = f"{cells[row]} cell{'s' if cells[row] > 1 else ''}"
@@ -125,13 +131,14 @@ def _split(data: bytes, separator: str, header: Header, positions: dict[str, int
         )
         return frame[rows] if rows[-1] > len(rows) else frame[1 : len(rows) + 1]
 
-    rows = np.flatnonzero(spans)[1:]
+    rows = np.flatnonzero(spans[header.depth :]) + header.depth
     if not len(rows):
         raise ValueError(NO_ROWS)
     columns = sorted(set(positions.values()))
     text = dict(zip(columns, read(columns, rows), strict=True))
     last = data[-_SEARCHED_BYTES:].rstrip(f'{separator}" \n'.encode()).rpartition(b"\n")[2]
     return Cells(
+        header,
         pl.DataFrame({name: text[index] for name, index in positions.items()}),
         read(list(range(width)), rows[:SAMPLE_ROWS]),
         last.decode(errors="replace").replace('"', "").split(separator),

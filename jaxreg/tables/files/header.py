@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -20,6 +21,10 @@ def _folded(name: str) -> str:
     return _plain(name).casefold()
 
 
+def count_numbers(row: Sequence[str]) -> int:
+    return sum(bool(_NUMBER.fullmatch(cell.strip())) for cell in row)
+
+
 def span(row: Sequence[str]) -> int:
     """The number of cells up to the last that holds something."""
     return next((end for end in range(len(row), 0, -1) if row[end - 1].strip()), 0)
@@ -31,11 +36,14 @@ class Header:
     names: list[str]
     matches: int
     """How many of the requested names it has."""
+    units: Sequence[str] = ()
+    """The row of units under the names, if one was looked for and found."""
+    depth: int = 1
+    """The number of rows from the names to the units."""
 
     @property
     def is_data(self) -> bool:
-        numbers = sum(bool(_NUMBER.fullmatch(name)) for name in self.names)
-        return not self.matches and 2 * numbers >= span(self.names)
+        return not self.matches and 2 * count_numbers(self.names) >= span(self.names)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,6 +55,17 @@ class Request:
     others: bool
     """Whether the columns that are not needed come too."""
 
+    @functools.cached_property
+    def _wanted(self) -> set[str]:
+        return set(map(_folded, self.names))
+
+    def matches(self, filled: Sequence[str]) -> int:
+        return len(self._wanted.intersection(map(_folded, filled)))
+
+    def prefers(self, sheet: str) -> bool:
+        """Whether this sheet goes before others whose header is as good."""
+        return False
+
     def find_header(self, rows: Sequence[Sequence[str]]) -> Header | None:
         """The row with the most requested names; among equals, the first as wide as the table."""
         spans = [span(row) for row in rows]
@@ -54,12 +73,11 @@ class Request:
         if not counts:
             return None
         width = max(counts, key=lambda width: (counts[width], width))
-        wanted = set(map(_folded, self.names))
 
         def merit(index: int) -> tuple[int, bool]:
             filled = [cell for cell in rows[index] if cell.strip()]
             wide = spans[index] >= width and 2 * len(filled) >= spans[index]
-            return len(wanted.intersection(map(_folded, filled))), wide
+            return self.matches(filled), wide
 
         best = max(range(len(rows)), key=merit)
         return Header(best, [name.strip() for name in rows[best]], merit(best)[0])
@@ -68,14 +86,14 @@ class Request:
         """Each column to return, in the file's order, with its position."""
         if header.is_data:
             raise ValueError("no header was found; a row above the data must name the columns")
-        found = {name: _position(name, header.names) for name in self.names}
+        found = {name: position(name, header.names) for name in self.names}
         taken = set(found.values())
         for index, name in enumerate(header.names[: span(header.names)]):
             if index in taken:
                 continue
             if self.everything:
                 if name:
-                    found[name] = _position(name, header.names)
+                    found[name] = position(name, header.names)
             elif self.others:
                 while not name or name in found:
                     name = f"{name or 'column'}_{index + 1}"  # noqa: PLW2901
@@ -83,7 +101,7 @@ class Request:
         return dict(sorted(found.items(), key=lambda item: item[1]))
 
 
-def _position(name: str, names: list[str]) -> int:
+def position(name: str, names: Sequence[str]) -> int:
     for form in (str, _plain, _folded):
         wanted = form(name)
         alike = [index for index, other in enumerate(names) if form(other) == wanted]

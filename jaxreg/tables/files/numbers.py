@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from jaxreg.tables.files.cells import SAMPLE_ROWS, Cells, stray_advice
+from jaxreg.tables.files.cells import SAMPLE_ROWS, Cells
 from jaxreg.tables.files.spellings import (
     SPACERS,
     is_number,
@@ -68,7 +68,7 @@ def as_numbers(text: pl.Series, cells: Cells, decimal: str | None) -> pl.Series 
     typed_in = text if stored is None else text.set(stored.is_not_null(), None)
     mark = decimal or _column_mark(typed_in, cells)
     if (wrong := ~typed_in.str.contains(number_pattern(mark))).any():
-        cells.refuse(text, wrong, f"is not a number like 1{mark}5. {stray_advice(text.name)}")
+        cells.refuse(text, wrong, f"is not a number like 1{mark}5. {cells.advice(text.name)}")
     spellings = dict.fromkeys(",." + SPACERS, "") | {mark: ".", "−": "-"}
     plain = typed_in.str.replace_many(spellings).fill_null(text)
     return _cast(plain) if plain.count() else plain.cast(pl.Float64)

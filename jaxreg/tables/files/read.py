@@ -7,7 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
-from jaxreg.tables.files.cells import NO_ROWS
+from jaxreg.tables.files.cells import NO_ROWS, SAMPLE_ROWS, Cells
 from jaxreg.tables.files.columns import (
     check_for_totals,
     factor,
@@ -22,7 +22,7 @@ from jaxreg.tables.files.header import Header, Request
 from jaxreg.tables.files.workbook import read_workbook
 
 MAX_BYTES = 2 << 30
-_OPTIONS = {
+OPTIONS = {
     "text": ("encoding", "decimal", "dates"),
     "xlsx": ("sheet", "decimal", "dates"),
     "Parquet": (),
@@ -57,8 +57,7 @@ def read_table(
         dates: "dmy", "mdy" or "ymd", for dates that do not show their order.
         sheet: The name of a workbook's sheet.
     """
-    if decimal not in (None, ".", ","):
-        raise ValueError(f"decimal must be '.' or ','; got {decimal!r}")
+    check_decimal(decimal)
     if dates not in (None, *ORDERS):
         raise ValueError(f"dates must be one of {', '.join(ORDERS)}; got {dates!r}")
     labels, factors, variables = tuple(labels), tuple(factors), tuple(columns or ())
@@ -66,17 +65,13 @@ def read_table(
     request = Request(names, everything=columns is None or not names, others=others)
     options = {"encoding": encoding, "decimal": decimal, "dates": dates, "sheet": sheet}
     try:
-        data = _contents(Path(path))
-        kind = _kind(data, Path(path).suffix.lower())
+        data, kind = load(Path(path))
         for option, value in options.items():
-            if value is not None and option not in _OPTIONS[kind]:
+            if value is not None and option not in OPTIONS[kind]:
                 raise ValueError(f"--{option} does not apply to {kind} files")
+        cells = split(data, kind, request, encoding, decimal, sheet)
         if kind == "Parquet":
-            return _not_empty(_read_parquet(data, request))
-        if kind == "xlsx":
-            cells = read_workbook(data, request, sheet, decimal)
-        else:
-            cells = read_delimited(data, request, encoding)
+            return cells.text
 
         def typed(text: pl.Series) -> pl.Series:
             if text.name in labels and text.name in variables:
@@ -89,13 +84,44 @@ def read_table(
                 return variable(text, cells, decimal, dates)
             return passenger(text, cells)
 
-        frame = pl.DataFrame({text.name: typed(text) for text in _not_empty(cells.text)})
+        frame = pl.DataFrame({text.name: typed(text) for text in cells.text})
         check_for_totals(frame, cells)
         return frame
-    except OSError as error:
-        raise ValueError(f"{path}: {error.strerror or error}") from None
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
+
+
+def check_decimal(decimal: str | None) -> None:
+    if decimal not in (None, ".", ","):
+        raise ValueError(f"decimal must be '.' or ','; got {decimal!r}")
+
+
+def load(path: Path) -> tuple[bytes, str]:
+    """A file's bytes, and its kind, which is a key of `OPTIONS`."""
+    try:
+        data = _contents(path)
+    except OSError as error:
+        raise ValueError(error.strerror or str(error)) from None
+    return data, _kind(data, path.suffix.lower())
+
+
+def split(
+    data: bytes,
+    kind: str,
+    request: Request,
+    encoding: str | None,
+    decimal: str | None,
+    sheet: str | None,
+) -> Cells:
+    if kind == "Parquet":
+        cells = _read_parquet(data, request)
+    elif kind == "xlsx":
+        cells = read_workbook(data, request, sheet, decimal)
+    else:
+        cells = read_delimited(data, request, encoding)
+    if cells.text.is_empty():
+        raise ValueError(NO_ROWS)
+    return cells
 
 
 def _contents(path: Path) -> bytes:
@@ -126,17 +152,15 @@ def _kind(data: bytes, extension: str) -> str:
     return "text"
 
 
-def _read_parquet(data: bytes, request: Request) -> pl.DataFrame:
+def _read_parquet(data: bytes, request: Request) -> Cells:
+    """Its cells keep their types."""
     try:
         names = list(pl.read_parquet_schema(io.BytesIO(data)))
-        positions = request.positions(Header(0, [name.strip() for name in names], len(names)))
+        header = Header(0, [name.strip() for name in names], len(names))
+        positions = request.positions(header)
         frame = pl.read_parquet(data, columns=sorted(set(positions.values())))
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
         raise ValueError("this Parquet file is damaged") from None
-    return pl.DataFrame({name: frame[names[index]] for name, index in positions.items()})
-
-
-def _not_empty(frame: pl.DataFrame) -> pl.DataFrame:
-    if frame.is_empty():
-        raise ValueError(NO_ROWS)
-    return frame
+    frame = pl.DataFrame({name: frame[names[index]] for name, index in positions.items()})
+    words = frame.select(pl.selectors.string()).head(SAMPLE_ROWS)
+    return Cells(header, frame, words, (), lambda row: f"row {row + 1}")

@@ -60,6 +60,7 @@ def _choose_sheet(
         raise ValueError(f"the {'workbook' if sheet is None else 'sheet'} is empty")
     most = max(header.matches for _, _, header in tables)
     tables = [table for table in tables if table[2].matches == most]
+    tables = [table for table in tables if request.prefers(table[0])] or tables
     if len(tables) > 1:
         listed = ", ".join(repr(name) for name, _, _ in tables[:12])
         raise ValueError(f"there are several sheets ({listed}); choose one with --sheet")
@@ -76,7 +77,7 @@ def _cells(
 ) -> Cells:
     positions = request.positions(header)
     filled = text.select(pl.any_horizontal(pl.all().str.contains(r"\S"))).to_series().arg_true()
-    rows = filled.filter(filled > header.row)
+    rows = filled.filter(filled >= header.row + header.depth)
     # As text, a number is rounded to nine decimals. As a float, the text `1.234` is parsed without
     # regard to decimal commas; where those occur, a third reading tells numbers from text.
     text, floats = text[rows], _load(book, sheet, "float")[rows]
@@ -98,6 +99,7 @@ def _cells(
         numbers.append(column["number"])
         typed_in.append(column["typed_in"].head(SAMPLE_ROWS).alias(name))
     return Cells(
+        header,
         pl.DataFrame({name: spelt[index] for name, index in positions.items()}),
         pl.DataFrame(typed_in),
         text.row(-1) if text.height else (),
