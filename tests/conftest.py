@@ -6,6 +6,8 @@ import jax
 import pytest
 from hypothesis import HealthCheck, settings
 
+from jaxreg.batch import plan, program, runner
+
 settings.register_profile(
     "quick",
     max_examples=15,
@@ -18,6 +20,15 @@ settings.load_profile("quick")
 
 # Tracing makes millions of small objects, and collecting them often takes a tenth of the time.
 gc.set_threshold(200_000, 50, 100)
+# Neither changes the arithmetic: one compiles each program in one piece, and the other keeps
+# pytest's long call stack out of the description of every operation.
+os.environ["XLA_FLAGS"] = (
+    f"--xla_cpu_parallel_codegen_split_count=1 {os.environ.get('XLA_FLAGS', '')}".strip()
+)
+jax.config.update("jax_include_full_tracebacks_in_locations", False)
+
+# A fit's program holds about a hundred of the 65,530 memory maps that Linux allows.
+MOST_PROGRAMS = 300
 
 DATA = Path(os.environ.get("JAXREG_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
@@ -37,12 +48,21 @@ def x64():
         yield
 
 
+@pytest.fixture
+def unoptimised(monkeypatch):
+    """Batches of hundreds compile as those of a few members do, in a third of the time.
+
+    It suits tests of what a kernel computes. A study would compile twice under it.
+    """
+    for module in (plan, program, runner):
+        monkeypatch.setattr(module, "is_slight", lambda members, size: members * size <= 1 << 22)
+
+
 @pytest.fixture(autouse=True, scope="module")
 def _free_compiled_code():
     """Hundreds of compiled programs in one process would exhaust its memory maps."""
     yield
-    from jaxreg.batch import program
-
-    program.single_program.cache_clear()
-    program.chunk_program.cache_clear()
-    jax.clear_caches()
+    if len(jax.devices()[0].client.live_executables()) > MOST_PROGRAMS:
+        program.single_program.cache_clear()
+        program.chunk_program.cache_clear()
+        jax.clear_caches()
