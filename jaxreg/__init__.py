@@ -10,6 +10,7 @@ from jaxreg.arrays.checks import FitWarning
 from jaxreg.arrays.glm import glm
 from jaxreg.arrays.influence import influence
 from jaxreg.arrays.lmm import lmm
+from jaxreg.arrays.nls import nls
 from jaxreg.arrays.ols import ols
 from jaxreg.kernels import random
 from jaxreg.kernels.families import Family, negative_binomial, tweedie
@@ -18,6 +19,7 @@ from jaxreg.kernels.results.fit import Prediction
 from jaxreg.kernels.results.glm import GLMFit
 from jaxreg.kernels.results.influence import Influence
 from jaxreg.kernels.results.lmm import LMMFit
+from jaxreg.kernels.results.nls import NLSFit
 from jaxreg.kernels.results.ols import OLSFit
 from jaxreg.kernels.status import Status
 
@@ -62,6 +64,7 @@ __all__ = [
     "Influence",
     "LMMFit",
     "Link",
+    "NLSFit",
     "OLSFit",
     "Prediction",
     "Status",
@@ -77,6 +80,7 @@ __all__ = [
     "kernels",
     "lmm",
     "negative_binomial",
+    "nls",
     "ols",
     "permutation_test",
     "power",

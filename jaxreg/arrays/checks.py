@@ -79,6 +79,14 @@ def _numbers(name: str, value: Any) -> Any:
     return array
 
 
+def operand(name: str, value: Any, core_ndim: int, dtype: np.dtype) -> Operand:
+    array = _numbers(name, value)
+    if array.ndim < core_ndim:
+        axes = "one axis" if core_ndim == 1 else f"{core_ndim} axes"
+        raise ValueError(f"{name} must have at least {axes}; got shape {array.shape}")
+    return Operand(name, array, core_ndim, dtype)
+
+
 def matrix(name: str, value: Any, dtype: np.dtype, rows: int | None = None) -> Operand:
     array = _numbers(name, value)
     if array.ndim < 2:

@@ -3,6 +3,8 @@
 from collections.abc import Collection
 from typing import Any
 
+import numpy as np
+
 from jaxreg.arrays import checks
 from jaxreg.arrays.labels import labels
 from jaxreg.batch.operands import Operand
@@ -12,7 +14,8 @@ from jaxreg.kernels.sandwich import Errors
 def error_options(
     cov_type: str,
     allowed: Collection[str],
-    design: Operand,
+    rows: int,
+    dtype: np.dtype,
     cluster: Any,
     n_clusters: int | None,
     lags: int | None,
@@ -30,9 +33,7 @@ def error_options(
         if value is None and cov_type == owner and required:
             raise ValueError(f'cov_type="{owner}" needs {name}=')
     if cluster is not None:
-        clusters = labels(
-            "cluster", cluster, design.array.shape[-2], design.dtype, "n_clusters", n_clusters
-        )
+        clusters = labels("cluster", cluster, rows, dtype, "n_clusters", n_clusters)
         # Spare slots cost little, and save a compilation for each new count of clusters.
         slots = n_clusters or 1 << (clusters.slots - 1).bit_length()
         return Errors(cov_type, n_clusters=int(slots)), clusters.operand

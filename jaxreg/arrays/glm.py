@@ -74,7 +74,7 @@ def glm(
     design = checks.matrix("X", X, dtype)
     n = design.array.shape[-2]
     allowed = ("classical", "observed", *SANDWICHES)
-    errors, clusters = error_options(cov_type, allowed, design, cluster, n_clusters, lags)
+    errors, clusters = error_options(cov_type, allowed, n, dtype, cluster, n_clusters, lags)
     arguments = (
         design,
         checks.vector("y", y, dtype, n),

@@ -9,12 +9,14 @@ import numpy as np
 
 from jaxreg.arrays import checks
 from jaxreg.arrays.labels import labels
+from jaxreg.arrays.nls import curve_rows, staged_curve
 from jaxreg.batch.call import Call
 from jaxreg.batch.operands import Operand
 from jaxreg.batch.program import Kernel
 from jaxreg.kernels import leave_one_out as kernel
 from jaxreg.kernels.results.glm import GLMFit
 from jaxreg.kernels.results.influence import DEFAULT_MEASURES, MEASURES, Influence
+from jaxreg.kernels.results.nls import NLSFit
 from jaxreg.kernels.results.ols import OLSFit
 from jaxreg.kernels.rows import complete_rows
 
@@ -30,8 +32,30 @@ def _count_complete(X: Any, y: Any, weights: Any, offset: Any, cluster: Any) -> 
     return complete_rows((X, y, offset, cluster), weights).sum()
 
 
+def _rows(fit: Any, X: Any, y: Any, dtype: np.dtype) -> Operand:
+    if isinstance(fit, NLSFit):
+        return curve_rows(X, y, fit.x_ndim, dtype)[0]
+    design = checks.matrix("X", X, dtype)
+    if (p := design.array.shape[-1]) != fit.coef.shape[-1]:
+        raise ValueError(f"X must have the fit's {fit.coef.shape[-1]} columns; got {p}")
+    return design
+
+
+def _of_curve(fit: NLSFit, arguments: tuple, measures: tuple[str, ...], *engine: Any) -> Influence:
+    if fit.loss != "linear" and (refused := set(measures) - set(kernel.ROBUST_MEASURES)):
+        raise ValueError(
+            f"{min(refused)} is for least squares. Under a robust loss, measures= may hold "
+            f"{', '.join(kernel.ROBUST_MEASURES)}; the last shows the rows that it discounts"
+        )
+    fields, x, y, weights, _, cluster = arguments
+    assert fit.curve is not None
+    code, numbers = staged_curve(fit.curve, fields.coef, x)
+    call = Call((numbers, dataclasses.replace(fields, curve=None), x, y, weights, cluster), *engine)
+    return call.map(Kernel.of(kernel.curve_influence, curve=code, measures=measures))
+
+
 def influence(
-    fit: OLSFit | GLMFit,
+    fit: OLSFit | GLMFit | NLSFit,
     X: Any,
     y: Any,
     *,
@@ -42,10 +66,10 @@ def influence(
     device: Any = None,
     chunk_size: int | None = None,
 ) -> Influence:
-    """What leaving out each row would change: exact for `ols`, one step for `glm`.
+    """What leaving out each row would change: exact for `ols`, one step for `glm` and `nls`.
 
     A fit holds no data, so pass the same X, y, `weights` and `offset` again, and `cluster` if some
-    of its labels are missing. Rows that the fit left out give NaN.
+    of its labels are missing. For `nls`, X is its x. Rows that the fit left out give NaN.
 
     Args:
         measures: any of "leverage", "resid", "cooks_distance", "rstudent", "dffits", "dfbetas",
@@ -57,8 +81,8 @@ def influence(
     >>> influence(ols(X, y), X, y).leverage.round(2)
     array([0.43, 0.33, 0.27, 0.97])
     """
-    if not isinstance(fit, OLSFit | GLMFit):
-        raise TypeError(f"fit must come from ols or glm; got {type(fit).__name__}")
+    if not isinstance(fit, OLSFit | GLMFit | NLSFit):
+        raise TypeError(f"fit must come from ols, glm or nls; got {type(fit).__name__}")
     single = isinstance(measures, str) or not isinstance(measures, Iterable)
     names = [measures] if single else list(measures)
     wanted = tuple(sorted({checks.choice("measures", name, MEASURES) for name in names}))
@@ -70,10 +94,8 @@ def influence(
         _check_as_fitted("cluster", cluster, fit.n_clusters is not None)
 
     dtype = np.dtype(fit.precision)
-    design = checks.matrix("X", X, dtype)
-    n, p = design.array.shape[-2:]
-    if p != fit.coef.shape[-1]:
-        raise ValueError(f"X must have the fit's {fit.coef.shape[-1]} columns; got {p}")
+    design = _rows(fit, X, y, dtype)
+    n = design.signature.core_shape[0]
     if not isinstance(fit.nobs, jax.core.Tracer) and np.any(np.asarray(fit.nobs) > n):
         raise ValueError(f"X has {n} rows, fewer than the fit used")
 
@@ -100,4 +122,6 @@ def influence(
         complete = Call(arguments[1:], device, chunk_size).map(Kernel(_count_complete))
         if np.any((np.asarray(complete) > np.asarray(fit.nobs)) & (np.asarray(fit.nobs) > 0)):
             raise ValueError("the fit left out rows without a label, so influence needs cluster=")
+    if isinstance(fit, NLSFit):
+        return _of_curve(fit, arguments, wanted, device, chunk_size)
     return call.map(Kernel.of(kernel.influence, measures=wanted, differentiable=call.traced))

@@ -57,7 +57,7 @@ def ols(
     response = checks.vector("y", y, dtype, n)
     precisions = checks.optional_vector("weights", weights, dtype, n)
     errors, clusters = error_options(
-        cov_type, ("classical", *SANDWICHES), design, cluster, n_clusters, lags
+        cov_type, ("classical", *SANDWICHES), n, dtype, cluster, n_clusters, lags
     )
     call = Call((design, response, precisions, clusters), device, chunk_size)
     shares_design = not response.signature.shared and all(

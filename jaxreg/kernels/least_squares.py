@@ -74,8 +74,12 @@ def orthogonal_factor(
     return Factor(whitener, weigh(weights, columns**2).sum(-1), aliased, basis)
 
 
-def normal_factor(gram: Float[Array, "p p"]) -> Factor:
-    return Factor(inverse_root(gram), diagonal(gram), jnp.zeros(len(gram), bool), None)
+def normal_factor(gram: Float[Array, "p p"], absent: Bool[Array, " p"] | None = None) -> Factor:
+    """Columns that are `absent` are all zero, and count as aliased."""
+    if absent is None:
+        return Factor(inverse_root(gram), diagonal(gram), jnp.zeros(len(gram), bool), None)
+    whitener = jnp.where(absent[:, None], 0, inverse_root(gram + jnp.diag(absent)))
+    return Factor(whitener, diagonal(gram), absent, None)
 
 
 def factorise(design: Design, rows: Rows, effort: Effort) -> Factor:
@@ -112,12 +116,32 @@ def weighted_step(
     others: Sequence[Array] = (),
     *,
     effort: Effort,
+    absent: Bool[Array, " p"] | None = None,
 ) -> Step:
     """Factorise and solve. Normal equations do both in one pass over the rows."""
     if effort is Effort.CAREFUL:
         return solve(orthogonal_factor(columns, weights), columns, score, others)
     gram, gradient, totals = cross_products(columns, weights, score, others)
-    return _step(normal_factor(gram), gradient, totals)
+    return _step(normal_factor(gram, absent), gradient, totals)
+
+
+def condense(
+    columns: Float[Array, "p n"],
+    weights: Float[Array, " n"] | None,
+    score: Float[Array, " n"],
+    others: Sequence[Array] = (),
+    *,
+    effort: Effort,
+) -> tuple[Float[Array, "p p"], Float[Array, " p"], tuple[Array, ...]]:
+    """The same problem in p unweighted rows, for steps that are tried with several dampings: its
+    columns and residuals, and the sums of `others`."""
+    if effort is Effort.CAREFUL:
+        step = weighted_step(columns, weights, score, others, effort=effort)
+        basis = weigh(weights, step.factor.orthonormal(columns))
+        return dot(columns, basis.T), step.effects, step.totals
+    gram, gradient, totals = cross_products(columns, weights, score, others)
+    whitener = inverse_root(gram, epsilon(gram) ** 0.8 * diagonal(gram))
+    return dot(gram, whitener.T), dot(whitener, gradient), totals
 
 
 class Regression(NamedTuple):

@@ -1,29 +1,34 @@
 """What leaving each row out would change, by rank-one updates of one fit.
 
-For least squares the updates are exact. For a GLM they are one step from the full fit, on deviance
-residuals, as in R's `influence.measures`.
+For least squares the updates are exact. For a curve or a GLM they are one step from the full fit; a
+GLM's is on deviance residuals, as in R's `influence.measures`.
 """
 
+import dataclasses
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Real
 
+from jaxreg.kernels.curve_data import Curve, mean_and_jacobian, stand_in
 from jaxreg.kernels.effort import Effort
 from jaxreg.kernels.factor import safe_divide, safe_sqrt
 from jaxreg.kernels.families import counts_with_extra_variance
 from jaxreg.kernels.likelihood import Likelihood
+from jaxreg.kernels.losses import LOSSES
 from jaxreg.kernels.products import NARROW, add_up, by_column, dot, total, weigh
 from jaxreg.kernels.results.glm import GLMFit
 from jaxreg.kernels.results.influence import Influence
+from jaxreg.kernels.results.nls import NLSFit
 from jaxreg.kernels.results.ols import OLSFit
 from jaxreg.kernels.rows import Rows, complete_rows
 from jaxreg.kernels.sandwich import leverage_is_one, standard_errors
 from jaxreg.kernels.status import NO_ESTIMATES, NO_TESTS, Status, blank
 
 FIELDS_READ = {"coef", "whitener", "condition", "status", "nobs", "rank", "deviance"}
-FIELDS_READ |= {"pearson_chi2", "theta"}
+FIELDS_READ |= {"pearson_chi2", "theta", "dispersion", "f_scale"}
+ROBUST_MEASURES = ("fitted", "leverage", "resid", "working_weight")
 
 
 class _Residuals(NamedTuple):
@@ -56,7 +61,7 @@ def _glm_residuals(
 
 
 def influence(
-    fit: OLSFit | GLMFit,
+    fit: OLSFit | GLMFit | NLSFit,
     X: Float[Array, "n p"],
     y: Float[Array, " n"],
     weights: Float[Array, " n"] | None,
@@ -150,3 +155,27 @@ def influence(
         ),
     }
     return Influence(**{name: blank(formulas[name][0], formulas[name][1]()) for name in measures})
+
+
+def curve_influence(
+    numbers: Any,
+    fit: NLSFit,
+    x: Array,
+    y: Float[Array, " n"],
+    weights: Float[Array, " n"] | None,
+    cluster: Real[Array, " n"] | None,
+    *,
+    curve: Curve,
+    measures: tuple[str, ...],
+) -> Influence:
+    """`influence` on the curve's tangent plane at the estimates."""
+    used = complete_rows((y, x.reshape(len(y), -1), cluster), weights)
+    x = stand_in(used, x)
+    mean, columns = mean_and_jacobian(lambda b: curve(numbers, b, x), fit.coef, Effort.CAREFUL)
+    offset = jnp.where(used, mean - dot(fit.coef, columns), jnp.nan)
+    found = influence(fit, columns.T, y, weights, offset, cluster, measures=measures)
+    if fit.f_scale is None or found.working_weight is None:
+        return found
+    z = weigh(weights, (y - mean) ** 2) / fit.f_scale**2
+    robust = found.working_weight * LOSSES[fit.loss].weight(z)
+    return dataclasses.replace(found, working_weight=robust)

@@ -1,7 +1,7 @@
 """The damped Newton loop, and the implicit derivative of a minimum."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -22,6 +22,8 @@ class Minimum(NamedTuple):
     value: Float[Array, ""]
     iterations: Int[Array, ""]
     converged: Bool[Array, ""]
+    details: Any = None
+    """Whatever else was computed at `x`."""
 
 
 def flat_floor(hessian: Float[Array, "m m"]) -> Float[Array, " m"]:
@@ -45,7 +47,7 @@ def _descent(gradient: Array, hessian: Array, blur: Array) -> tuple[Array, Array
 
 
 def minimise(
-    derivatives: Callable[[Array], Derivatives],
+    derivatives: Callable[[Array], Derivatives | tuple[*Derivatives, Any]],
     start: Float[Array, " m"],
     *,
     reach: Callable[[Array], Array],
@@ -53,35 +55,40 @@ def minimise(
     max_iter: int | Array,
     tol: float,
     skip: Bool[Array, ""],
+    details: Any = None,
 ) -> Minimum:
     """Minimise a deviance-like function, with one evaluation in each iteration.
 
     `reach(x)` bounds each coordinate's step, and curvature under `blur(x)` counts as none. It stops
     after a step that promised less than `tol`, or less than the value can show.
+
+    If `derivatives` returns a fifth item, shaped like `details`, that is kept for the best point,
+    and the last step is not taken.
     """
 
     def iterate(state: tuple) -> tuple:
-        (x, value, count, _), step, length = state
+        (x, value, count, _, kept), step, length = state
         trial = x + length * step
-        trial_value, gradient, hessian, noise = derivatives(trial)
+        trial_value, gradient, hessian, noise, *more = derivatives(trial)
         proposal, promise = _descent(gradient, hessian, blur(trial))
         better = (trial_value <= value + noise) & jnp.isfinite(promise)
         shrink = 1 / jnp.maximum(1, (abs(proposal) / reach(trial)).max())
-        x, value, step = (
-            jnp.where(better, new, old)
-            for new, old in ((trial, x), (trial_value, value), (proposal * shrink, step))
+        x, value, step, kept = jax.tree.map(
+            lambda new, old: jnp.where(better, new, old),
+            (trial, trial_value, proposal * shrink, more[0] if more else None),
+            (x, value, step, kept),
         )
         converged = better & (promise <= tol + noise) & (shrink == 1)
-        return Minimum(x, value, count + 1, converged), step, jnp.where(better, 1, length / 4)
+        return Minimum(x, value, count + 1, converged, kept), step, jnp.where(better, 1, length / 4)
 
     def unfinished(state: tuple) -> Array:
         found, _, length = state
         return ~skip & ~found.converged & (found.iterations < max_iter) & (length > _SHORTEST_STEP)
 
     one = jnp.ones((), start.dtype)
-    first = Minimum(start, one * jnp.inf, jnp.int32(0), jnp.array(False))
+    first = Minimum(start, one * jnp.inf, jnp.int32(0), jnp.array(False), details)
     found, step, _ = lax.while_loop(unfinished, iterate, (first, jnp.zeros_like(start), one))
-    return found._replace(x=jnp.where(found.converged, found.x + step, found.x))
+    return found._replace(x=jnp.where(found.converged & (details is None), found.x + step, found.x))
 
 
 def differentiable_minimum(gradient: Callable[[Array], Array], x: Float[Array, " m"]) -> Array:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxreg.simulation.staging import rounded_bytes
+from jaxreg.batch.staging import rounded_bytes
 
 
 def _contents(value: Any, seen: set[int], module: str | None) -> Iterator[bytes]:

@@ -1,9 +1,8 @@
 """Drawing and analysing any range of a scenario's replicates, on the batch engine."""
 
-import contextlib
 import dataclasses
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
@@ -11,41 +10,18 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg.arrays import checks
+from jaxreg.arrays.functions import explaining
+from jaxreg.batch.staging import stage
 from jaxreg.kernels.retracing import remembered
 from jaxreg.simulation.code_digest import code_digest
 from jaxreg.simulation.numpy_draws import NumPyDraws
 from jaxreg.simulation.outcomes import Results, outcome
 from jaxreg.simulation.passes import Passes, fixed_settings
 from jaxreg.simulation.scenarios import Scenario
-from jaxreg.simulation.staging import stage
 
 # The most data that are held at once when NumPy draws them.
 _HOST_BYTES = 1 << 26
-_UNTRACEABLE = (
-    jax.errors.JAXTypeError,
-    jax.errors.JAXIndexError,
-    jax.errors.ConcretizationTypeError,
-)
-_RULES = (
-    "It is traced by JAX: use jax.numpy in place of numpy, jnp.where in place of if, .at[].set in "
-    "place of assignment, and weights of 0 in place of dropping rows"
-)
 _OR_NUMPY = ' Or pass rng="numpy", and draw from the NumPy Generator that generate then gets.'
-
-
-@contextlib.contextmanager
-def _explaining(name: str, advice: str = "") -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        first_line = str(error).partition("\n")[0]
-        on_tracer = any(
-            word in first_line for word in ("Tracer", "PRNGKeyArray", "arrays are immutable")
-        )
-        if isinstance(error, _UNTRACEABLE) or on_tracer:
-            raise TypeError(f"{name} cannot be traced ({first_line}). {_RULES}.{advice}") from error
-        error.add_note(f"Raised by {name}.")
-        raise
 
 
 @remembered
@@ -74,7 +50,7 @@ class Experiment:
     def analyse(self, data: Any) -> list[dict[str, Any]]:
         found = []
         for name, method in self.methods.items():
-            with _explaining(f"the method {name!r}"), checks.unwarned():
+            with explaining(f"the method {name!r}"), checks.unwarned():
                 found.append(outcome(method(data)))
         return found
 
@@ -105,7 +81,7 @@ class Replicates:
             ) from None
 
     def _generate(self, source: Any) -> Any:
-        with _explaining("generate", _OR_NUMPY * (self.experiment.rng == "jax")):
+        with explaining("generate", _OR_NUMPY * (self.experiment.rng == "jax")):
             return self.experiment.generate(source, **self.scenario.values)
 
     def _with_draws(self) -> Passes:

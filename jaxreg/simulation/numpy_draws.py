@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxreg.simulation.staging import array_bytes
+from jaxreg.batch.staging import array_bytes
 
 
 def _unmasked(leaf: Any) -> np.ndarray:

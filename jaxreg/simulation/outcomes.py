@@ -9,8 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg.kernels.results.diagnostics import Test
-from jaxreg.kernels.results.fit import RowwiseFit
-from jaxreg.kernels.results.lmm import LMMFit
+from jaxreg.kernels.results.fit import Fit
 from jaxreg.kernels.status import FAILED, Status
 from jaxreg.kernels.tails import t_critical, t_two_sided
 from jaxreg.tables.names import find_column
@@ -51,7 +50,7 @@ def _from_mapping(result: Mapping[str, Any]) -> dict[str, Any]:
 
 def outcome(result: Any) -> dict[str, Any]:
     """Under the trace. Each array has a value for each term, or one for all."""
-    if isinstance(result, RowwiseFit | LMMFit):
+    if isinstance(result, Fit):
         found = {"estimate": result.coef, "std_error": result.se, "df": result.df}
         if result.batch_shape:
             return _from_mapping(found | {"status": result.status[..., None]})

@@ -14,7 +14,7 @@ from jaxreg.batch.deferral import deferring
 from jaxreg.batch.operands import Operand
 from jaxreg.batch.plan import FEW_MEMBERS
 from jaxreg.batch.program import Kernel
-from jaxreg.simulation.staging import Staged, stage
+from jaxreg.batch.staging import Staged, stage
 
 # The most data that one dispatch works on.
 _DISPATCH_BYTES = 1 << 24

@@ -94,6 +94,11 @@ class Fit(Members):
         return self._xp.broadcast_to(df, self.coef.shape)
 
     @property
+    def df(self) -> Values:
+        """(p,) degrees of freedom of each test; infinite for z tests."""
+        return self._wald_df()
+
+    @property
     def ok(self) -> Values:
         """Whether the estimates and their errors can be used."""
         return self.status & FAILED == 0
@@ -232,7 +237,7 @@ def check_only_for_prediction(interval: str | None, **arguments: Values | None) 
 
 @result
 class RowwiseFit(Fit):
-    """A fit of independent rows: least squares or a GLM."""
+    """A fit of independent rows: least squares, linear or not, or a GLM."""
 
     deviance: Values
     """For least squares, the weighted sum of squared residuals."""
@@ -251,11 +256,6 @@ class RowwiseFit(Fit):
     def _per_df(self, squares: Values) -> Values:
         df = self._real(self.df_resid)
         return squares / self._xp.where(df > 0, df, 1) + self._xp.where(df > 0, 0 * df, np.nan)
-
-    @property
-    def df(self) -> Values:
-        """(p,) degrees of freedom of each test; infinite for z tests."""
-        return self._wald_df()
 
     @property
     def df_model(self) -> Values:

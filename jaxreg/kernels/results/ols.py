@@ -7,11 +7,16 @@ from jaxreg.kernels.results.fit import (
     RowwiseFit,
     check_interval,
     check_only_for_prediction,
+    namespace,
     quietly,
 )
 from jaxreg.kernels.results.members import Values, result
 from jaxreg.kernels.status import NO_TESTS
 from jaxreg.kernels.tails import f_tail
+
+
+def normal_loglik(rss: Values, n: Values, log_weights: Values) -> Values:
+    return (log_weights - n * (namespace(rss).log(2 * math.pi * rss / n) + 1)) / 2
 
 
 @result
@@ -72,9 +77,7 @@ class OLSFit(RowwiseFit):
     @property
     @quietly()
     def loglik(self) -> Values:
-        n = self._real(self.nobs)
-        per_row = self._xp.log(2 * math.pi * self.deviance / n) + 1
-        return self._tested((self.log_weights - n * per_row) / 2)
+        return self._tested(normal_loglik(self.deviance, self._real(self.nobs), self.log_weights))
 
     @quietly()
     def predict(

@@ -1,7 +1,7 @@
 """A user's function traced once, with its numbers taken out as arguments.
 
 Scenarios and datasets that differ only in their numbers then share compiled code. And since each
-study traces afresh, a function whose global variables have changed never meets stale code.
+call traces afresh, a function whose global variables have changed never meets stale code.
 """
 
 import dataclasses
@@ -101,13 +101,20 @@ class Code:
 
 class Staged(NamedTuple):
     code: Code
-    numbers: list[np.ndarray]
+    numbers: list[Any]
+    """NumPy arrays, and any tracers of a caller's that the function closed over."""
     shapes: Any
     """Of the result."""
-    digest: str
-    """Of the code and its numbers."""
+    fingerprint: bytes
+    """Of the code, in any process."""
     largest: int
     """The bytes of the largest array that it works on."""
+
+    @property
+    def digest(self) -> str:
+        """Of the code and its numbers."""
+        numbers = b"".join(map(rounded_bytes, self.numbers))
+        return hashlib.sha256(self.fingerprint + numbers).hexdigest()
 
     def reads_arguments(self) -> bool:
         """Whether its result depends on them."""
@@ -143,17 +150,18 @@ def stage(function: Callable[..., Any], *arguments: Any) -> Staged:
     eqns = [eqn.replace(invars=[lifted(atom, eqn) for atom in eqn.invars]) for eqn in jaxpr.eqns]
     keys = {var: value for var, value in constants.items() if _is_key(value)}
     numbers = {
-        var: np.array(value, var.aval.dtype) for var, value in constants.items() if var not in keys
+        var: value if isinstance(value, jax.core.Tracer) else np.array(value, var.aval.dtype)
+        for var, value in constants.items()
+        if var not in keys
     }
     invars = [*keys, *numbers, *jaxpr.invars[len(jaxpr.invars) - count :]]
     info = jaxpr.debug_info._replace(arg_names=("",) * len(invars))
     bare = core.Jaxpr([], invars, jaxpr.outvars, eqns, jaxpr.effects, info)
 
     identity = _digest(bare) + b"".join(map(array_bytes, keys.values()))
-    digest = hashlib.sha256(identity + b"".join(map(rounded_bytes, numbers.values()))).hexdigest()
     # Python code that is called back cannot be compared.
     unique = secrets.token_bytes() if _calls_back(bare) else b""
     code = Code(identity + unique, jax.tree.structure(shapes), bare, list(keys.values()))
     avals = [var.aval for var in (*invars, *(var for eqn in eqns for var in eqn.outvars))]
     largest = max(getattr(aval, "size", 0) for aval in avals) * 8
-    return Staged(code, list(numbers.values()), shapes, digest, largest)
+    return Staged(code, list(numbers.values()), shapes, identity, largest)
