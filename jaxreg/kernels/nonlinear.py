@@ -134,7 +134,14 @@ def attempt(
     lower, upper = bounds or (None, None)
     assert rows.used is not None
     data = CurveData(
-        rows, numbers, stand_in(rows.used, x), y, lower, upper, curve, LOSSES.get(loss)
+        rows=rows,
+        numbers=numbers,
+        x=stand_in(rows.used, x),
+        y=y,
+        lower=lower,
+        upper=upper,
+        curve=curve,
+        loss=LOSSES.get(loss),
     )
     fixed = jnp.zeros(len(start), bool) if bounds is None else bounds[0] == bounds[1]
     possible = jnp.array(True) if bounds is None else (bounds[0] <= bounds[1]).all()
