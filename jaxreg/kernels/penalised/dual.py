@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from jaxreg.kernels.factor import epsilon, inverse_root
+from jaxreg.kernels.factor import epsilon, inverse_root, safe_divide
 from jaxreg.kernels.penalised.quadratic import Quadratic
 from jaxreg.kernels.products import dot
 
@@ -50,12 +50,19 @@ def _line_minimum(slopes: Callable[[Array], tuple[Array, Array]], initial: Array
     return lax.while_loop(lambda state: ~state[4] & (state[3] < _LINE_STEPS), step, start)[0]
 
 
+def _least_stiffness(problem: Quadratic) -> Float[Array, ""]:
+    """A coefficient is its pull over its stiffness, which magnifies the rounding in that pull."""
+    curvature = problem.curvature.diagonal.max()
+    pull = safe_divide(abs(problem.descent).max(), problem.unit)
+    return epsilon(pull) ** 0.4 * jnp.clip(pull, epsilon(pull) ** 0.25 * curvature, curvature)
+
+
 def minimise(problem: Quadratic, max_iter: int) -> Float[Array, " p"]:
     """A column with little or no ridge penalty is tied loosely to the origin instead, so the
     caller repeats this from the result until the optimality conditions hold."""
     root, origin, l1 = problem.curvature.root, problem.origin, problem.l1
     assert root is not None
-    stiffness = jnp.maximum(problem.l2, epsilon(root) ** 0.4 * problem.curvature.diagonal.max())
+    stiffness = jnp.maximum(problem.l2, _least_stiffness(problem))
 
     def coef_at(pull: Array) -> Array:
         return jnp.where(abs(pull) > l1, (pull - jnp.sign(pull) * l1) / stiffness, 0)
