@@ -31,7 +31,10 @@ def of_own_counter(counter: np.ndarray, first: np.ndarray, new_cycle: np.ndarray
     if carried.any() and restarted[carried].mean() > 0.5:
         # After a very short cycle, a restart need not be a fall.
         restarted |= new_cycle & (move != 0)
-    return _with_first(np.where(restarted, counter, move), counter, first)
+    added = np.where(restarted, counter, move)
+    if restarted.sum() > 0.5 * np.sum(new_cycle & ~first):
+        return np.where(first, counter, added)
+    return _with_first(added, counter, first)
 
 
 def of_shared_counter(

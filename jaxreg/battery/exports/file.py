@@ -25,6 +25,7 @@ from jaxreg.tables.files.search import Columns
 _REASONS = pl.Series([None, "check-up", "unfinished"])
 _SHOWN = "cell", "cycle", "capacity", "current", "time", "state", "label", "rate"
 _REMARKS = 3
+_TELLING = 10
 
 
 def read_file(path: str, name: str, columns: Columns, options: Options) -> Part:
@@ -88,6 +89,10 @@ def _as_written(source: Source) -> Cycles:
 def _layouts(source: Source, cycles: Cycles, groups: list[np.ndarray]) -> list[str]:
     """Each cell's layout. One whose values do not show it follows the others."""
     verdicts = [totals.judge(source.cycle[rows], cycles.capacity[rows]) for rows in groups]
+    if max(map(len, groups)) >= _TELLING:
+        # A few erratic cycles can look like either layout.
+        pairs = zip(verdicts, groups, strict=True)
+        verdicts = [verdict if len(rows) >= _TELLING else None for verdict, rows in pairs]
     clear = {verdict for verdict in verdicts if verdict in (PER_CYCLE, RUNNING_TOTALS)}
     if totals.DOUBTFUL in verdicts and len(clear) != 1:
         rows = groups[verdicts.index(totals.DOUBTFUL)]
@@ -100,7 +105,7 @@ def _layouts(source: Source, cycles: Cycles, groups: list[np.ndarray]) -> list[s
     if len(clear) == 2:
         count = verdicts.count(RUNNING_TOTALS)
         source.remarks.append(f"only {count:,} of the cells hold running totals")
-    return [verdict if verdict in clear else usual for verdict in verdicts]  # type: ignore[misc]
+    return [verdict if verdict in clear else usual for verdict in verdicts]
 
 
 def _curve(

@@ -68,7 +68,7 @@ _ROLES: dict[str, tuple[dict[str, Unit], tuple[str, ...]]] = {
     "cycle": (
         {},
         (
-            f"(?:cycle|cyc|zyklus|사이클){_NUMBER}|cyclec|循环(?:号|序号)?",
+            f"(?:cycle|cyc|zyklus|사이클){_NUMBER}|cyclecount1|cyclec|循环(?:号|序号)?",
             "(?:total|n|numberof)?cycles?|cyclep|zyklen",
             "efc|equivalentfullcycles",
         ),

@@ -15,11 +15,14 @@ def in_order(cycle: np.ndarray, values: np.ndarray) -> np.ndarray:
     rows = np.arange(len(cycle))
     if (np.diff(cycle) > 0).all():
         return rows
-    plain = np.nan_to_num(values, nan=-np.inf)
+    # A row with no value, such as a charge's, says nothing if its cycle has one.
+    run = np.cumsum(changes(cycle))
+    rows = rows[np.isfinite(values) | (np.bincount(run, np.isfinite(values))[run] == 0)]
+    cycle, plain = cycle[rows], np.nan_to_num(values[rows], nan=-np.inf)
     order = np.lexsort((plain, cycle))
     distinct = order[changes(cycle[order]) | changes(plain[order])]
     if changes(cycle[distinct]).all():
-        return distinct
+        return rows[distinct]
     return rows[changes(cycle) | changes(plain)]
 
 
@@ -27,7 +30,8 @@ def renumbered(
     cycle: np.ndarray, capacity: np.ndarray, resumed: bool, place: Callable[[int], str]
 ) -> tuple[np.ndarray, np.ndarray, list[str]]:
     """The rows to keep, their rising cycle numbers, and what was done to get them."""
-    rows, remarks = np.arange(len(cycle)), []
+    rows = np.arange(len(cycle))
+    remarks: list[str] = []
     if (np.diff(cycle) > 0).all():
         return rows, cycle, remarks
     cycle = cycle.copy()
@@ -37,8 +41,8 @@ def renumbered(
         for begin, restart, end in zip(bounds, bounds[1:], bounds[2:], strict=False):
             if not resumed and _is_new_cell(capacity[begin:restart], capacity[restart:end]):
                 raise ValueError(
-                    f"the cycle numbers start again at {place(restart)}, and so does the "
-                    "capacity. If another cell starts there, name the column of cells with "
+                    f"the cycle numbers start again at {place(restart)}, and the capacity "
+                    "jumps. If another cell starts there, name the column of cells with "
                     'cell=; if the same test goes on, give layout="resumed"'
                 )
             cycle[restart:end] += cycle[begin:restart].max() + 1 - cycle[restart]
@@ -61,10 +65,11 @@ def renumbered(
 
 
 def _is_new_cell(before: np.ndarray, after: np.ndarray) -> bool:
-    """Whether the capacity has regained most of a clear loss."""
+    """Whether the capacity has regained most of a clear loss, or moved to another level."""
     before, after = before[before > 0], after[after > 0]
     if len(before) < 3 or not len(after):
         return False
     near = min(_NEAR, len(before) // 2)
     start, end, again = map(np.median, (before[:near], before[-near:], after[:near]))
-    return bool(start - end > 0.01 * start and again > (start + end) / 2)
+    regained = start - end > 0.01 * start and again > (start + end) / 2
+    return bool(regained or abs(again - end) > 0.1 * start)

@@ -19,7 +19,7 @@ _LAYOUT_WORDS = {
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 @dataclasses.dataclass(frozen=True)

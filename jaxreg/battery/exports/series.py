@@ -126,23 +126,31 @@ def _check_counter(
 ) -> None:
     """Several cells' capacities, or a charge and a discharge, must not be added up."""
     starts, size, name = np.flatnonzero(new_cycle), np.abs(counter), source.used["capacity"].name
-    low, high = np.minimum.reduceat(size, starts), np.maximum.reduceat(size, starts)
-    move = np.diff(size)
-    gradual = np.median(np.maximum.reduceat(added, starts) / np.maximum(high, 1e-300)) < 0.5
-    steady = np.mean(move < 0) < 0.05 or np.mean(move[1:] * move[:-1] < 0) < 0.2
-    if np.mean(low <= 0.25 * high) < 0.5 and not (gradual and steady):
+    if not _counts(size, starts):
         row = int(np.argmin(new_cycle))
         raise ValueError(
             f"cycle {source.cycle[row]:g} has several rows ({source.place(row)}), but {name!r} "
             "does not count up through them. If they are different cells, name the column of "
             'cells with cell=; if they are one cell\'s records, give layout="time_series"'
         )
-    twice = np.add.reduceat(added, starts) > 1.5 * high
+    twice = np.add.reduceat(added, starts) > 1.5 * np.maximum.reduceat(size, starts)
     if source.choice.kind == "shared" and twice.mean() > 0.5:
         raise ValueError(
             f"{name!r} counts up twice in a cycle, and no state column or signed current tells "
             'charge from discharge; export one, or give layout="time_series" if all is discharge'
         )
+
+
+def _counts(size: np.ndarray, starts: np.ndarray) -> bool:
+    """Whether most cycles count from near zero, or go on from where the one before stopped."""
+    low, high = np.minimum.reduceat(size, starts), np.maximum.reduceat(size, starts)
+    move = np.diff(size, prepend=size[0])
+    smooth = np.mean(move[1:] * move[:-1] < 0) < 0.2
+    if np.mean(low <= 0.25 * high) >= 0.5:
+        return bool(smooth or np.mean((move < 0) & (size > -move)) < 0.1)
+    stacked = np.append(True, low[1:] >= high[:-1])
+    joined = smooth & (np.abs(move[starts]) < 0.5 * (high - low)) & (low < 0.9 * high)
+    return bool(np.mean(stacked | joined) > 0.5)
 
 
 def _unfinished(
@@ -169,7 +177,7 @@ def _unfinished(
             unfinished[last] = early and capacity[last] < 0.995 * np.median(capacity[before])
         else:
             # Twice the recent loss per cycle leaves room for a knee.
-            loss = np.min(-np.diff(capacity[before])).clip(0) if len(before) > 1 else 0.0
+            loss = max(capacity[before[-2:][0]] - capacity[before[-1]], 0.0)
             small = capacity[last] < 0.99 * (capacity[before].min() - 2 * loss)
             unfinished[last] = small and added[ends[end] - 2 : ends[end]].any()
     return unfinished

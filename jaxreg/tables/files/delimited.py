@@ -1,6 +1,7 @@
 """Splitting a text file into cells, without losing or shifting a row."""
 
 import csv
+import dataclasses
 import io
 import itertools
 import re
@@ -29,6 +30,8 @@ def read_delimited(data: bytes, request: Request, encoding: str | None) -> Cells
         if guessed in (None, "utf-16", "utf-8-sig") or data.isascii():
             raise
         raise ValueError(f"{error} (read as {guessed}; --encoding names another)") from None
+    if header.row and b'"' in data:
+        data, header = _without_titles(data, separator, header)
     return _split(_with_regular_quotes(data, separator), separator, header, positions)
 
 
@@ -83,6 +86,13 @@ def _find_layout(data: bytes, request: Request) -> tuple[str, Header]:
     if len(layouts) < len(separators):
         raise ValueError("the file is empty")
     return max(layouts, key=lambda layout: layout[0])[1:]
+
+
+def _without_titles(data: bytes, separator: str, header: Header) -> tuple[bytes, Header]:
+    """Empty lines in place of the title rows, whose quotes need follow no rule."""
+    titles = itertools.islice(_rows(data, separator), header.row)
+    lines = header.row + sum(cell.count("\n") for row in titles for cell in row)
+    return b"\n" * lines + data.split(b"\n", lines)[-1], dataclasses.replace(header, row=lines)
 
 
 def _with_regular_quotes(data: bytes, separator: str) -> bytes:

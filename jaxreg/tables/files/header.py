@@ -27,7 +27,10 @@ def count_numbers(row: Sequence[str]) -> int:
 
 def span(row: Sequence[str]) -> int:
     """The number of cells up to the last that holds something."""
-    return next((end for end in range(len(row), 0, -1) if row[end - 1].strip()), 0)
+    end = len(row)
+    while end and not row[end - 1].strip():
+        end -= 1
+    return end
 
 
 @dataclasses.dataclass(frozen=True)
