@@ -79,8 +79,8 @@ def attempt_fold(
 def validated(path: PenalisedPath, mean: Values, error: Values, failures: Values) -> PenalisedCV:
     """The path with its losses, given the folds' `failures`. NumPy in gives NumPy out."""
     xp = namespace(mean)
-    # A fold has nothing to train on only if it is the only one.
-    failures = failures & ~Status.NO_DATA.value
+    # A fold's data are unusable only if it is the only fold, or the path itself has failed.
+    failures = failures & ~UNUSABLE_DATA
     unexplained = xp.isnan(mean).any(-1) & ((failures | path.status) & FAILED == 0)
     status = path.status | failures | xp.where(unexplained, Status.UNIDENTIFIED.value, 0)
     failed = path.path_status & FAILED != 0

@@ -102,7 +102,7 @@ def kernel_ridge(
 
         roles = {"by": by, "weights": weights}
         table = kernel_ridge_of_frame(X, y, options, context=caller_context(context), **roles)
-        checks.warn_of_failures(table.fit, "glance()")
+        checks.warn_of_failures(table.model.fit, "glance()")
         return table
     data = Data.of(X, y, weights, None, dtype)
     check_rows(data.shape[0])

@@ -82,7 +82,7 @@ def elastic_net(
 
         roles = {"by": by, "weights": weights, "offset": offset}
         table = path_of_frame(X, y, options, context=caller_context(context), **roles)
-        checks.warn_of_failures(table.fit, "glance()")
+        checks.warn_of_failures(table.model.fit, "glance()")
         return table
     data = Data.of(X, y, weights, offset, options.dtype)
     check_size(*data.shape)

@@ -110,7 +110,7 @@ def elastic_net_cv(
         table = validate_frame(
             X, y, options, scheme, loss, context=caller_context(context), **roles
         )
-        checks.warn_of_failures(table.fit, "glance()")
+        checks.warn_of_failures(table.model.fit, "glance()")
         return table.with_rule(rule)
     data = Data.of(X, y, weights, offset, options.dtype)
     check_size(*data.shape)
