@@ -24,6 +24,7 @@ from jaxreg.kernels.results.ols import OLSFit
 from jaxreg.kernels.status import Status
 
 if TYPE_CHECKING:
+    from jaxreg import battery
     from jaxreg.simulation.power import power
     from jaxreg.simulation.resampling import bootstrap, permutation_test
     from jaxreg.simulation.sample_size import sample_size
@@ -56,6 +57,7 @@ _LAZY = {
     "selection_frequencies": "selection.stability",
     "knockoffs": "selection.stability",
 }
+_SUBPACKAGES = ("battery",)
 
 __all__ = [
     "Family",
@@ -71,6 +73,7 @@ __all__ = [
     "Study",
     "TableFit",
     "batched",
+    "battery",
     "bootstrap",
     "compare",
     "diagnostics",
@@ -92,10 +95,12 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
+    if name in _SUBPACKAGES:
+        return importlib.import_module(f"jaxreg.{name}")
     if name not in _LAZY:
         raise AttributeError(f"module 'jaxreg' has no attribute {name!r}")
     return getattr(importlib.import_module(f"jaxreg.{_LAZY[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return [*globals(), *_LAZY]
+    return [*globals(), *_LAZY, *_SUBPACKAGES]

@@ -6,19 +6,25 @@ import difflib
 import numbers
 import warnings
 from collections.abc import Collection, Iterator
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import jax
 import numpy as np
 
 from jaxreg.batch.operands import Lazy, Operand
-from jaxreg.kernels.results.fit import Fit
-from jaxreg.kernels.status import FAILED, Status
+from jaxreg.kernels.status import FAILED, Status, count_failures
 from jaxreg.kernels.stopping import Stopping
 
 MAX_COLUMNS = 2_000
-FitT = TypeVar("FitT", bound=Fit)
 _warning = contextvars.ContextVar("warning", default=True)
+
+
+class _Result(Protocol):
+    @property
+    def status(self) -> Any: ...
+
+
+FitT = TypeVar("FitT", bound=_Result)
 
 
 class FitWarning(UserWarning):
@@ -165,7 +171,7 @@ def warn_of_failures(fit: FitT, where: str = "fit.status") -> FitT:
     """One warning for the call, with the counts by reason. Nothing can be known under a trace."""
     if isinstance(fit.status, jax.core.Tracer) or not warning_wanted():
         return fit
-    if failures := fit.failures():
+    if failures := count_failures(fit.status):
         failed = np.count_nonzero(np.asarray(fit.status) & FAILED)
         lines = [f"{reason}: {n:,}. {Status[reason].advice}" for reason, n in failures.items()]
         summary = f"{failed:,} of {fit.status.size:,} fits are not ok (see {where})."

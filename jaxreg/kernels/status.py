@@ -5,6 +5,7 @@ import operator
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, Int
 
 
@@ -60,6 +61,13 @@ UNUSABLE_DATA = int(Status.NO_DATA | Status.INVALID_INPUT)
 NO_ESTIMATES = UNUSABLE_DATA | int(Status.SEPARATION)
 NO_TESTS = NO_ESTIMATES | int(Status.PERFECT_FIT | Status.NOT_CONVERGED)
 FAILED = NO_TESTS | int(Status.UNIDENTIFIED)
+
+
+def count_failures(status: ArrayLike) -> dict[str, int]:
+    """How many members are not `ok`, by reason."""
+    bits = np.asarray(status)
+    present = Status(int(np.bitwise_or.reduce(bits, axis=None)) & FAILED)
+    return {str(bit.name): int(np.count_nonzero(bits & bit.value)) for bit in present}
 
 
 def flag(bit: Status, condition: ArrayLike) -> Int[Array, ""]:

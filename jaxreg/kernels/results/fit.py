@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxreg.kernels.precision import check_traceable, survives
 from jaxreg.kernels.results.members import Members, Values, result, static
-from jaxreg.kernels.status import FAILED, Status
+from jaxreg.kernels.status import FAILED, Status, count_failures
 from jaxreg.kernels.tails import t_critical, t_two_sided
 
 
@@ -205,9 +205,7 @@ class Fit(Members):
 
     def failures(self) -> dict[str, int]:
         """How many members are not `ok`, by reason."""
-        status = np.asarray(self.status)
-        present = Status(int(np.bitwise_or.reduce(status, axis=None)) & FAILED)
-        return {str(bit.name): int(np.count_nonzero(status & bit.value)) for bit in present}
+        return count_failures(self.status)
 
     def __repr__(self) -> str:
         name = type(self).__name__

@@ -1,0 +1,52 @@
+"""Knees. A hinge can be fitted to any record, so one counts only once it is beyond doubt."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxreg.battery.curves import Curves
+
+# Fade must become this many times faster, and cost this share of the capacity more than before.
+_STEEPER, _LEAST_LOSS = 2, 0.04
+# Where fade slows again afterwards, only a collapse counts.
+_COLLAPSE = 0.2
+# The fall in the sum of squares that a break must give, in long-run variances.
+_SIGNIFICANT = 12
+_ROWS_AFTER = 2
+
+
+class Knees(NamedTuple):
+    """In cycles; NaN where there is none yet."""
+
+    knee: np.ndarray
+    onset: np.ndarray
+
+
+@np.errstate(invalid="ignore")
+def find_knees(curves: Curves, initial: np.ndarray) -> Knees:
+    records, last = curves.records, curves.records.span.last
+    line, one, two = (curves[name] for name in ("linear", "bacon_watts", "double_bacon_watts"))
+    enough = np.select([records.sizes >= 12, records.sizes >= 6], [1, 0], -1)
+    variance = curves.noises(["bacon_watts", "double_bacon_watts"], enough).variance
+
+    def sharp(
+        before: np.ndarray, after: np.ndarray, at: np.ndarray, until: np.ndarray, loss: float
+    ) -> np.ndarray:
+        before, after = np.maximum(-before, 0), -after
+        rows = records.sizes - records.rows_until(np.arange(len(records)), at)
+        costly = (after - before) * (until - at) >= loss * initial
+        return (after >= _STEEPER * before) & costly & (rows >= _ROWS_AFTER)
+
+    _, before, after, middle = one.parameters.T
+    _, early, between, late, first, second = two.parameters.T
+    bends = line.rss - one.rss > _SIGNIFICANT * variance
+    twice = (enough == 1) & (one.rss - two.rss > _SIGNIFICANT * variance)
+    single = bends & sharp(before, after, middle, last, _LEAST_LOSS)
+    # Fast early fade, or a floor after the knee, can draw a single break away from it.
+    elbow = twice & (early < between) & (between * (second - first) < _LEAST_LOSS / 8 * initial)
+    after_elbow = elbow & sharp(between, late, second, last, _LEAST_LOSS)
+    before_floor = twice & (late > between) & sharp(early, between, first, second, _COLLAPSE)
+    knee = np.select([before_floor, after_elbow, single], [first, second, middle], np.nan)
+    # A second break that gains nothing worth having shows an abrupt knee.
+    gradual = (enough == 1) & (two.rss < 0.8 * one.rss) & (between < early) & (first < knee)
+    return Knees(knee, np.where(gradual, first, knee))

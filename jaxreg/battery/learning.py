@@ -1,0 +1,98 @@
+"""Life learnt from a fleet's finished cells, and how far that can be trusted."""
+
+import dataclasses
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from jaxreg.battery.landmarks import Examples
+from jaxreg.battery.remaining import Regression
+from jaxreg.kernels.tails import t_critical
+
+ENOUGH_CELLS = 20
+_FOLDS = 5
+# A state is unlike the finished cells' at this many times the distance that few of theirs exceed.
+_UNLIKE, _FEW = 2.0, 0.02
+# With more of the fleet than this outliving every finished cell, the long lives are unknown.
+_OUTLIVING = 0.1
+
+
+class Learnt(NamedTuple):
+    life: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    alike: np.ndarray
+    """Whether a finished cell passed through a state of this shape, at any age."""
+    bounded: np.ndarray
+    """Whether finished cells vouch for `high`."""
+
+
+def _outliving(examples: Examples) -> float:
+    """Kaplan and Meier's estimate of the share of cells that outlive all finished ones."""
+    cells = examples.take(np.unique(examples.cell, return_index=True)[1])
+    cells = cells.take(np.lexsort((~cells.finished, cells.end)))
+    at_risk = np.cumsum(cells.weight[::-1])[::-1]
+    return float(np.prod(1 - cells.finished * cells.weight / at_risk))
+
+
+def _distances(known: np.ndarray, states: np.ndarray) -> np.ndarray:
+    """(2, states) to the nearest known state: in shape alone, and with the age."""
+    return np.array([KDTree(known[:, k:]).query(states[:, k:])[0] for k in (1, 0)])
+
+
+@dataclasses.dataclass(frozen=True)
+class Lesson:
+    regression: Regression
+    known: np.ndarray
+    """The finished cells' states."""
+    reach: np.ndarray
+    """How far from them a state may lie, as in `_distances`."""
+    multiple: float
+    """Half of an interval, in the regression's standard deviations."""
+    horizon: float
+    """The longest life that the fleet has been followed long enough to bound."""
+
+    @classmethod
+    def of(cls, examples: Examples, level: float) -> Self | None:
+        """Intervals and distances are calibrated on cells that are held out whole."""
+        done = examples.take(examples.finished)
+        cells, first = np.unique(done.cell, return_index=True)
+        if len(cells) < ENOUGH_CELLS:
+            return None
+        whole, errors, distances = Regression.of(examples), [], []
+        by_life = cells[np.argsort(done.end[first], kind="stable")]
+        for fold in range(_FOLDS):
+            held = by_life[fold::_FOLDS]
+            tested, rest = (
+                done.take(np.isin(done.cell, held, invert=side)) for side in (False, True)
+            )
+            regression = Regression.of(examples.take(~np.isin(examples.cell, held)), whole)
+            mean, sd = regression.predict(tested.state)
+            errors.append(abs(tested.remaining - mean) / sd)
+            distances.append(_distances(whole.standard(rest.state), whole.standard(tested.state)))
+        normal = t_critical(level, np.inf)
+        # The quantile itself rests on only so many cells.
+        multiple = (
+            max(np.quantile(np.concatenate(errors), level), normal)
+            * t_critical(level, len(cells) - 1.0)
+            / normal
+        )
+        reach = _UNLIKE * np.quantile(np.hstack(distances), 1 - _FEW, axis=1) + 0.1
+        horizon = (
+            np.inf if _outliving(examples) <= _OUTLIVING else np.quantile(done.end[first], 0.9)
+        )
+        return cls(whole, done.state, reach, float(multiple), float(horizon))
+
+    def apply(self, states: np.ndarray) -> Learnt:
+        age, standard = np.exp(states[:, 0]), self.regression.standard
+        alike, alike_in_age = (
+            _distances(standard(self.known), standard(states)) <= self.reach[:, None]
+        )
+        within = np.clip(states[:, 0], self.known[:, 0].min(), self.known[:, 0].max())
+        mean, sd = self.regression.predict(np.column_stack([within, states[:, 1:]]))
+        with np.errstate(over="ignore"):
+            life, low, high = (
+                age * (1 + np.exp(mean + k * self.multiple * sd)) for k in (0, -1, 1)
+            )
+        return Learnt(life, low, high, alike, alike & alike_in_age & (high <= self.horizon))
