@@ -17,7 +17,7 @@ from jaxreg.tables import (
     residuals,
 )
 from jaxreg.tables.model import Model
-from jaxreg.tables.report import Report
+from jaxreg.tables.report import Report, Section
 from jaxreg.tables.summary import summary
 
 
@@ -31,6 +31,8 @@ class TableFit:
     """
 
     model: Model
+    search: Section | None = None
+    """What the summary says of how the model was selected, if it was."""
 
     def __len__(self) -> int:
         """The number of groups."""
@@ -200,7 +202,7 @@ class TableFit:
         With `check`, it ends with the assumptions that look broken, and what to do about them.
         """
         switches = checks.switch("exponentiate", exponentiate), checks.switch("check", check)
-        return summary(self.model, level, *switches)
+        return summary(self.model, level, *switches, self.search)
 
     def plot(
         self,

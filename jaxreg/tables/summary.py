@@ -1,6 +1,7 @@
 """What `summary()` says of one model, or of many groups together."""
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -42,7 +43,7 @@ def _quantiles(values: np.ndarray) -> dict[str, list[str]]:
     return {name: _numbers(row, 4) for name, row in zip(names, found.to_numpy(), strict=True)}
 
 
-def _heading(model: Model) -> Section:
+def _heading(model: Model, qualifier: str = "") -> Section:
     fit, data = model.fit, model.data
     if model.kind == "lmm":
         title = f"Mixed model by {'REML' if fit.reml else 'maximum likelihood'}"
@@ -66,33 +67,45 @@ def _heading(model: Model) -> Section:
     facts += [f"offset {key.text}" for key in data.roles.offsets if key not in data.formula.offsets]
     if getattr(fit, "cov_type", "classical") != "classical":
         facts.append(f"{fit.cov_type} errors")
-    return Section(f"{title}: {' '.join(data.formula.text.split())}", ["; ".join(facts) + "."])
+    formula = " ".join(data.formula.text.split())
+    return Section(f"{title}{qualifier}: {formula}", ["; ".join(facts) + "."])
 
 
-def _coefficients(model: Model, level: float, exponentiate: bool) -> Section:
-    found, groups = estimates.coefficients(model, level, exponentiate), len(model.fit)
-    terms = found.pop("term")
+def _coefficients(
+    model: Model,
+    found: dict[str, Any],
+    level: float,
+    exponentiate: bool,
+    shown: np.ndarray | None = None,
+) -> Section:
+    """`found` are the columns of `tidy`. `shown`, (groups, p), says which each group has."""
+    groups, terms = len(model.fit), found.pop("term")
+    chosen = {} if shown is None else {"selected": [f"{count:,}" for count in shown.sum(axis=0)]}
+    shown = np.ones((groups, len(terms)), bool) if shown is None else shown
+    shown, chosen = shown[:, :_MOST_TERMS], {k: v[:_MOST_TERMS] for k, v in chosen.items()}
     more = [f"{len(terms) - _MOST_TERMS:,} more terms are in tidy()."] * (len(terms) > _MOST_TERMS)
     terms, found = terms[:_MOST_TERMS], {k: values[:, :_MOST_TERMS] for k, values in found.items()}
     link = model.fit.link.name if model.kind == "glm" else ""
     estimate = _RATIOS.get(link, "exp(estimate)") if exponentiate else "estimate"
-    if groups > 1 and groups * len(terms) > _LISTED:
+    if groups > 1 and np.count_nonzero(shown) > _LISTED:
         usable = np.where(model.fit.ok[:, None], found["estimate"], np.nan)
         tested = np.count_nonzero(~np.isnan(found["p_value"]), axis=0)
         clear = (adjusted(found["p_value"], "bh") < 0.05).sum(axis=0)
         counts = [f"{some:,} of {all_:,}" for some, all_ in zip(clear, tested, strict=True)]
-        table = Table({"term": terms, **_quantiles(usable), "significant": counts})
+        table = Table({"term": terms, **chosen, **_quantiles(usable), "significant": counts})
         note = "Significant: at a false discovery rate of 5% across groups. tidy() has every row."
         return Section(f"Coefficients across groups ({estimate})", [table, note, *more])
 
-    flat, names = {name: values.ravel() for name, values in found.items()}, {}
+    flat, names = {name: values[shown] for name, values in found.items()}, {}
+    owner, column = np.nonzero(shown)
     if model.grouping.by:
         keys = model.grouping.names(slice(None))
-        names["group"] = [key * (k == 0) for key in keys for k in range(len(terms))]
+        opens = np.diff(owner, prepend=-1) > 0
+        names["group"] = [keys[k] if first else "" for k, first in zip(owner, opens, strict=True)]
     normal = np.isinf(model.fit.df).any()
     columns = {
         **names,
-        "term": terms * groups,
+        "term": [terms[k] for k in column],
         estimate: _numbers(flat["estimate"]),
         "SE of log" if exponentiate else "SE": _numbers(flat["std_error"], 4),
         "z" if normal else "t": _numbers(flat["statistic"], 3),
@@ -151,14 +164,39 @@ def _statuses(model: Model) -> Iterator[str]:
         yield "- Where a group lacks a factor's level, what is measured from it has no estimate."
 
 
-def summary(model: Model, level: float, exponentiate: bool, check: bool) -> Report:
-    sections = [_heading(model), _coefficients(model, level, exponentiate)]
-    sections += [_variances(model)] if model.kind == "lmm" else []
-    sections.append(_statistics(model))
+def _status(model: Model) -> Section:
     tally = f"{np.count_nonzero(model.fit.ok):,} of {len(model.fit):,} fits are ok."
-    sections.append(Section("Status", [*([tally] if model.grouping.by else []), *_statuses(model)]))
+    return Section("Status", [*([tally] if model.grouping.by else []), *_statuses(model)])
+
+
+def _report(sections: Iterable[Section | None]) -> Report:
+    return Report.of([section for section in sections if section and section.parts])
+
+
+def summary(
+    model: Model, level: float, exponentiate: bool, check: bool, search: Section | None = None
+) -> Report:
+    """`search` tells how the model was selected, if it was."""
+    columns = estimates.coefficients(model, level, exponentiate)
+    sections = [_heading(model), search, _coefficients(model, columns, level, exponentiate)]
+    sections += [_variances(model)] if model.kind == "lmm" else []
+    sections += [_statistics(model), _status(model)]
     if check:
         found, remark = advice.findings(model)
         parts = [*(f"- {finding}" for finding in found), *filter(None, [remark])]
         sections.append(Section("Assumptions", parts))
-    return Report.of([section for section in sections if section.parts])
+    return _report(sections)
+
+
+def own_models_summary(
+    model: Model,
+    columns: dict[str, Any],
+    shown: np.ndarray,
+    level: float,
+    exponentiate: bool,
+    search: Section,
+) -> Report:
+    """Of groups that each selected the `shown` coefficients. The others are NaN in `columns`."""
+    heading = _heading(model, ", selected for each group from")
+    coefficients = _coefficients(model, columns, level, exponentiate, shown)
+    return _report([heading, search, coefficients, _statistics(model), _status(model)])

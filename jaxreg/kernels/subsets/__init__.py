@@ -1,0 +1,1 @@
+"""Choosing among a dataset's terms: a stepwise search, or every subset."""

@@ -1,0 +1,122 @@
+"""A search on a formula and a frame, for each group of its rows."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from jaxreg.arrays import checks
+from jaxreg.batch.ragged import Bucket, Window
+from jaxreg.kernels.status import UNUSABLE_DATA, Status
+from jaxreg.kernels.subsets.terms import Rule
+from jaxreg.selection.fold_data import Folded, fold_frame
+from jaxreg.selection.stepwise import scope
+from jaxreg.selection.stepwise.arrays import MAX_FOLD_ELEMENTS, run
+from jaxreg.selection.stepwise.options import Options
+from jaxreg.selection.stepwise.result import TableSelection
+from jaxreg.selection.stepwise.searched import Searched
+from jaxreg.tables.data import ModelData
+from jaxreg.tables.model import Estimator, Model
+from jaxreg.tables.setup import set_up
+
+
+def _rows(
+    frame: Any, formula: str, options: Options, **model: Any
+) -> tuple[ModelData, Estimator, Folded | None]:
+    model |= {"family": options.family, "link": options.link}
+    if options.scheme is None:
+        return *set_up(formula, frame, **model), None
+    folded, estimator = fold_frame(formula, frame, options.scheme, **model)
+    return folded.data, estimator, folded
+
+
+def _fold_designs(folded: Folded) -> Callable[[Bucket, int], Any]:
+    """Gives a bucket's (members, length, splits, p) designs, with so many folds in each repeat."""
+    data, repeats = folded.data, folded.scheme.repeats
+    shape = data.segments.rows, repeats, max(1, int(folded.counts.max())), data.fixed.width
+    if np.prod(shape, dtype=float) > MAX_FOLD_ELEMENTS:
+        raise ValueError(
+            "the formula's transforms are learnt in each fold, and all folds' designs would take "
+            "over 1 GB; use fewer folds, or compute the transforms as columns first"
+        )
+    designs = np.zeros(shape)
+    for some in folded.splits():
+        owner = some.data.segments.owner
+        X = some.data.fixed.rows(np.arange(len(owner)))
+        designs[some.source, some.repeat[owner], some.fold[owner]] = X
+
+    def padded_designs(bucket: Bucket, folds: int) -> Any:
+        def fill(out: np.ndarray, window: Window) -> None:
+            # Folds beyond a group's own hold no rows.
+            taken = window.take(designs).take(np.arange(folds), axis=3, mode="clip")
+            out[...] = taken.reshape(out.shape)
+
+        return bucket.array(fill, repeats * folds, shape[-1])
+
+    return padded_designs
+
+
+def _search(
+    data: ModelData,
+    estimator: Estimator,
+    rule: Rule,
+    settings: np.ndarray,
+    folded: Folded | None,
+    barred: np.ndarray | None,
+    dtype: np.dtype,
+) -> Any:
+    """The array result for all groups. `barred`, (groups, p), marks columns without values."""
+    designs = _fold_designs(folded) if folded and folded.learns else None
+
+    def search(bucket: Bucket) -> Any:
+        X, folds = data.fixed.padded(bucket), folded and folded.for_bucket(bucket)
+        if barred is not None:
+            X = np.where(barred[bucket.members, None], np.nan, np.asarray(X))
+        return run(
+            rule,
+            settings,
+            X,
+            **estimator.arguments(data, bucket),
+            folds=folds,
+            fold_designs=designs(bucket, folds[0].folds) if designs and folds else None,
+            dtype=dtype,
+            **estimator.engine,
+        )
+
+    found = data.segments.map(search, data.fixed.width)
+    lost = data.lost_rows & (found.status & UNUSABLE_DATA == 0)
+    status = found.status | lost * np.int32(Status.MISSING_ROWS.value)
+    return dataclasses.replace(found, status=status)
+
+
+def on_frame(
+    formula: str,
+    frame: Any,
+    options: Options,
+    *,
+    keep: Any,
+    dtype: Any,
+    context: Mapping[str, Any],
+    **model: Any,
+) -> TableSelection:
+    rows = functools.partial(
+        _rows, formula=formula, options=options, dtype=dtype, context=context, **model
+    )
+    data, estimator, folded = rows(frame)
+    terms, original, barred = scope.candidates(data, keep), data.frame, None
+    if empty := scope.empty_columns(data, terms):
+        data, estimator, folded = rows(scope.with_stand_ins(data, empty))
+        terms = scope.candidates(data, keep)
+        barred = np.zeros((len(data.segments), terms.count), bool)
+        for k, term in enumerate(data.fixed.terms):
+            for name in scope.reads(data, term) & empty.keys():
+                barred[:, k] |= empty[name]
+        barred = barred[:, terms.owner]
+    rule = options.rule(terms, int(data.segments.sizes.max()))
+    found = _search(
+        data, estimator, rule, options.settings, folded, barred, checks.float_dtype(dtype)
+    )
+    whole = Model(scope.with_frame(data, original), estimator, found, None)
+    return TableSelection(Searched(whole, terms, options))
