@@ -1,6 +1,7 @@
 """An elastic-net path for one dataset."""
 
 import dataclasses
+from typing import Self
 
 import jax.numpy as jnp
 from jax import lax
@@ -12,6 +13,7 @@ from jaxreg.kernels.penalised.gaussian import least_squares_path
 from jaxreg.kernels.penalised.problem import GAUSSIAN, Penalty, Problem
 from jaxreg.kernels.penalised.proximal import likelihood_path
 from jaxreg.kernels.penalised.quadratic import is_wide
+from jaxreg.kernels.penalised.ridge import ridge_path
 from jaxreg.kernels.results.penalised import PenalisedPath
 from jaxreg.kernels.status import NO_ESTIMATES, UNUSABLE_DATA, Status, blank, merge
 from jaxreg.kernels.stopping import Stopping
@@ -23,12 +25,21 @@ class Method:
 
     family: Family
     lasso: bool
-    """Whether there is no ridge part."""
+    """Whether to rely on there being no ridge part."""
+    ridge: bool
+    """Whether to rely on there being no lasso part."""
     stop: Stopping
 
+    @classmethod
+    def of(cls, family: Family, l1_ratio: float, stop: Stopping, n: int, p: int) -> Self:
+        """Values of `l1_ratio` share compiled code unless one has a quicker way."""
+        gaussian, wide = family is GAUSSIAN, is_wide(n, p)
+        lasso, ridge = l1_ratio == 1 and (gaussian or wide), l1_ratio == 0 and gaussian and wide
+        return cls(family, lasso, ridge, stop)
+
     def has_shortcut(self, n: int, p: int) -> bool:
-        """Whether the normal equations can be tried before `Effort.CAREFUL`."""
-        return self.family is GAUSSIAN and (self.lasso or not is_wide(n, p))
+        """Whether there is anything to try before `Effort.CAREFUL`."""
+        return self.family is GAUSSIAN and (self.lasso or self.ridge or not is_wide(n, p))
 
 
 def attempt(
@@ -42,10 +53,12 @@ def attempt(
     effort: Effort,
 ) -> tuple[PenalisedPath, Int[Array, ""]]:
     problem = Problem.of(X, y, weights, offset, penalty, method.family)
-    if effort is not Effort.CAREFUL and method.has_shortcut(*X.shape):
-        found, trusted = least_squares_path(problem, method.lasso, method.stop.max_iter)
-    else:
+    if effort is Effort.CAREFUL or not method.has_shortcut(*X.shape):
         found, trusted = likelihood_path(problem, method.lasso, method.stop), jnp.bool_(True)
+    elif method.ridge:
+        found, trusted = ridge_path(problem)
+    else:
+        found, trusted = least_squares_path(problem, method.lasso, method.stop.max_iter)
     separation = jnp.int32(Status.SEPARATION.value)
     statuses = found.points.status | found.null_status
     statuses = merge(problem.status, jnp.where(statuses & separation, separation, statuses))

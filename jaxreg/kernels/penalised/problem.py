@@ -17,8 +17,7 @@ from jaxreg.kernels.status import Status, flag
 
 GAUSSIAN = FAMILIES["gaussian"]
 # A ridge penalty never zeroes every slope, so its grid starts where this l1_ratio would.
-_LEAST_L1_RATIO = 1e-3
-_MIN_RATIO_NARROW, _MIN_RATIO_WIDE = 1e-4, 1e-2
+LEAST_L1_RATIO = 1e-3
 
 
 class Penalty(NamedTuple):
@@ -27,8 +26,8 @@ class Penalty(NamedTuple):
     values: Float[Array, " penalties"]
     """The penalties if they are `given`; otherwise only their count is used."""
     given: Bool[Array, ""]
-    min_ratio: Float[Array, ""]
-    """The last default penalty over the first; 0 to choose it by the shape of the data."""
+    min_ratios: Float[Array, " 2"]
+    """The last default penalty over the first: usually, and with fewer rows than slopes."""
     l1_ratio: Float[Array, ""]
     factors: Float[Array, " p"]
     standardise: Bool[Array, ""]
@@ -116,13 +115,12 @@ class Problem(NamedTuple):
     def grid(self, top: Float[Array, ""]) -> Float[Array, " penalties"]:
         """The caller's penalties, or glmnet's. At `top`, a lasso has no penalised slope left."""
         penalty, count = self.penalty, len(self.penalty.values)
-        first = jnp.where(top > 0, top, 1) / jnp.maximum(penalty.l1_ratio, _LEAST_L1_RATIO)
+        first = jnp.where(top > 0, top, 1) / jnp.maximum(penalty.l1_ratio, LEAST_L1_RATIO)
         # A pure ridge penalty on the raw response has no units, where `top` has those of y.
         unitless = (penalty.l1_ratio == 0) & ~penalty.standardise_y & (self.unit > 0)
         first /= jnp.where(unitless, self.unit, 1)
         wide = self.model.rows.nobs < (~self.intercept).sum()
-        usual = jnp.where(wide, _MIN_RATIO_WIDE, _MIN_RATIO_NARROW).astype(top.dtype)
-        ratio = jnp.where(penalty.min_ratio > 0, penalty.min_ratio, usual)
+        ratio = jnp.where(wide, penalty.min_ratios[1], penalty.min_ratios[0])
         powers = jnp.arange(count, dtype=top.dtype) / max(count - 1, 1)
         return jnp.where(penalty.given, penalty.values, first * ratio**powers)
 

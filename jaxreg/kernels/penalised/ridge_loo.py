@@ -1,12 +1,12 @@
-"""Leave-one-out errors of a Gaussian ridge path, from one singular value decomposition."""
+"""Leave-one-out errors of a Gaussian ridge path, in closed form."""
 
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from jaxreg.kernels.factor import epsilon, gram_schmidt, safe_divide, safe_sqrt
+from jaxreg.kernels.factor import epsilon, safe_divide, safe_sqrt
 from jaxreg.kernels.penalised.problem import Problem
-from jaxreg.kernels.penalised.spectral import left_singular
+from jaxreg.kernels.penalised.ridge import Spectrum
 from jaxreg.kernels.products import dot, total
 
 
@@ -24,27 +24,14 @@ def loo_residuals(
     problem: Problem, penalties: Float[Array, " penalties"]
 ) -> Float[Array, "penalties n"]:
     """Exactly those of refitting with the columns' scales held fixed. NaN at a leverage of 1."""
-    root = jnp.sqrt(problem.shares)
-    columns, y = problem.design.columns * root, problem.model.y * root
-    p, n = columns.shape
-    free = (problem.ridge == 0) & (problem.design.scale != 0)
-    (first_free,) = jnp.nonzero(free, size=min(n, p), fill_value=p)
-    unpenalised = columns.at[first_free].get(mode="fill", fill_value=0)
-    basis = gram_schmidt(unpenalised, None, jnp.zeros_like(unpenalised[:, 0]))[0]
-
-    def remainder(values: Array) -> Array:
-        return values - dot(dot(values, basis.T), basis)
-
-    y, scaled = remainder(y), remainder(columns) * safe_divide(1, jnp.sqrt(problem.ridge))[:, None]
-    values, vectors = left_singular(scaled.T)
-    squares = jnp.where(values > max(n, p) * epsilon(y) * values[0], values**2, 0)
+    _, basis, _, y, _, squares, vectors = Spectrum.of(problem)
     projected, unexplained = dot(y, vectors), 1 - (basis**2).sum(0)
     strengths = _fold_strengths(problem)
 
     def at(penalty: Array) -> Array:
         kept = vectors * safe_divide(squares, squares + (penalty * strengths)[:, None])
         room = unexplained - total(kept * vectors)
-        resid = safe_divide(y - total(kept * projected), root * room)
+        resid = safe_divide(y - total(kept * projected), jnp.sqrt(problem.shares) * room)
         return jnp.where(room > epsilon(y) ** 0.75, resid, jnp.nan)
 
     return lax.map(at, penalties)

@@ -122,8 +122,10 @@ def attempt(
         X, y, jnp.ones_like(y) if weights is None else weights, offset, keys, splitter
     )
 
+    # The trace is kept, so finding the shapes costs no second one.
+    @jax.jit
     def fit(training: Array, penalty: Penalty) -> tuple[PenalisedPath, Array]:
-        return jitted(X, y, training, offset, penalty, method=method, effort=effort)
+        return paths.attempt(X, y, training, offset, penalty, method=method, effort=effort)
 
     def step(whole: PenalisedPath, split: Array) -> tuple[PenalisedPath, tuple[Score, Array]]:
         repeat, number = jnp.divmod(split, splitter.folds)
@@ -134,9 +136,7 @@ def attempt(
         whole = jax.tree.map(lambda new, old: jnp.where(split < 0, new, old), path, whole)
         return whole, (_score(path, X, y, jnp.where(held, counted, 0), offset, loss), needs)
 
-    # Its trace is kept, so finding the shapes costs no second one.
-    jitted = jax.jit(paths.attempt, static_argnames=("method", "effort"))
-    nothing = jax.tree.map(jnp.zeros_like, jax.eval_shape(fit, counted, penalty)[0])
+    nothing = jax.tree.map(jnp.zeros_like, fit.eval_shape(counted, penalty)[0])
     splits = jnp.arange(-1, splitter.repeats * splitter.folds, dtype=jnp.int32)
     whole, (scores, needs) = lax.scan(step, nothing, splits)
     shape = splitter.repeats, splitter.folds

@@ -57,7 +57,7 @@ def _paths(data: ModelData, options: Options) -> PenalisedPath:
 
 
 def path_of_frame(formula: str, frame: Any, options: Options, **roles: Any) -> TablePath:
-    family = options.method.family
+    family = options.family
     data, estimator = set_up(formula, frame, family=family, max_columns=MAX_COLUMNS, **roles)
     path = _paths(data, _for_design(options, data))
     return TablePath(Model(data, estimator, with_lost_rows(path, data), None))
@@ -91,7 +91,7 @@ def _with_own_designs(folded: Folded, options: Options, loss: str) -> PenalisedC
 def validate_frame(
     formula: str, frame: Any, options: Options, scheme: Scheme, loss: str, **roles: Any
 ) -> TableCV:
-    family = options.method.family
+    family = options.family
     folded, estimator = fold_frame(
         formula, frame, scheme, family=family, max_columns=MAX_COLUMNS, **roles
     )

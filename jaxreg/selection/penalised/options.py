@@ -16,9 +16,12 @@ from jaxreg.kernels.effort import Effort
 from jaxreg.kernels.families import FAMILIES, Family
 from jaxreg.kernels.penalised.path import Method
 from jaxreg.kernels.penalised.problem import GAUSSIAN, Penalty
+from jaxreg.kernels.stopping import Stopping
 
 MAX_COLUMNS = 100_000
 MAX_PENALTIES = 1_000
+# glmnet's: usually, and with fewer rows than slopes.
+MIN_RATIOS = np.array([1e-4, 1e-2])
 _FAMILIES = ("gaussian", "binomial", "poisson")
 
 
@@ -100,11 +103,12 @@ def _family(family: Any) -> Family:
 
 @dataclasses.dataclass(frozen=True)
 class Options:
-    method: Method
+    family: Family
+    stop: Stopping
     l1_ratio: float
     penalties: Operand | None
     n_penalties: int
-    min_ratio: float
+    min_ratios: np.ndarray
     factors: Any
     standardise: bool
     standardise_y: bool
@@ -141,12 +145,16 @@ class Options:
             raise ValueError("standardise_y=True applies only to the gaussian family")
         if gaussian and tol is not None:
             raise ValueError("tol= does not apply to the gaussian family, whose fits are exact")
+        ratios = MIN_RATIOS
+        if min_ratio is not None:
+            ratios = np.full(2, _fraction("min_ratio", min_ratio, ends=False))
         return cls(
-            Method(family, l1_ratio == 1, checks.stopping(max_iter, tol, dtype)),
+            family,
+            checks.stopping(max_iter, tol, dtype),
             l1_ratio,
             None if penalties is None else grid("penalties", penalties, dtype, zero=True),
             n_penalties,
-            0 if min_ratio is None else _fraction("min_ratio", min_ratio, ends=False),
+            ratios,
             penalty_factors,
             checks.switch("standardise", standardise),
             gaussian if standardise_y is None else bool(standardise_y),
@@ -157,7 +165,7 @@ class Options:
 
     @property
     def is_gaussian_ridge(self) -> bool:
-        return self.method.family is GAUSSIAN and self.l1_ratio == 0
+        return self.family is GAUSSIAN and self.l1_ratio == 0
 
     def _factors(self, p: int) -> Operand:
         if isinstance(self.factors, Mapping):
@@ -180,7 +188,7 @@ class Options:
         operands: list[Any] = [
             self.penalties or placeholder,
             scalar("penalties", self.penalties is not None, bool),
-            scalar("min_ratio", self.min_ratio, self.dtype),
+            Operand("min_ratio", self.min_ratios, 1, self.dtype),
             scalar("l1_ratio", self.l1_ratio, self.dtype),
             self._factors(p),
             scalar("standardise", self.standardise, bool),
@@ -191,6 +199,7 @@ class Options:
     def run(self, attempt: Any, data: Data, *more: Any, **static: Any) -> Any:
         """`attempt(X, y, weights, offset, penalty, *more)` on every member."""
         call = Call((*data, self.penalty(data.shape[1]), *more), self.device, self.chunk_size)
-        if self.method.has_shortcut(*data.shape):
-            return call.escalate(Kernel.of(attempt, method=self.method, **static), Effort.MASKED)
-        return call.map(Kernel.of(attempt, method=self.method, effort=Effort.CAREFUL, **static))[0]
+        method = Method.of(self.family, self.l1_ratio, self.stop, *data.shape)
+        if method.has_shortcut(*data.shape):
+            return call.escalate(Kernel.of(attempt, method=method, **static), Effort.MASKED)
+        return call.map(Kernel.of(attempt, method=method, effort=Effort.CAREFUL, **static))[0]

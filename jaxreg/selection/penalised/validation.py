@@ -1,11 +1,13 @@
 """`jaxreg.elastic_net_cv`."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from jaxreg.arrays import checks
 from jaxreg.kernels.families import Family
 from jaxreg.kernels.penalised import validation as kernel
+from jaxreg.kernels.penalised.problem import LEAST_L1_RATIO
 from jaxreg.kernels.results.penalised import RULES, PenalisedCV
 from jaxreg.selection.dispatch import caller_context, is_formula, refuse
 from jaxreg.selection.folds import FoldKeys, Scheme, Splitter
@@ -76,7 +78,7 @@ def elastic_net_cv(
             error of it.
         loss: "deviance", "mse", "mae", or for the binomial family "error_rate".
 
-    The other options are as in `elastic_net`.
+    The other options are as in `elastic_net`, but ridge's default grid ends 1,000 times lower.
 
     >>> X = [[1, x] for x in range(6)]
     >>> chosen = elastic_net_cv(X, [0.1, 0.9, 2.1, 3.0, 3.9, 5.1], 1.0, [1.0, 0.01], folds=3)
@@ -98,9 +100,12 @@ def elastic_net_cv(
         device=device,
         chunk_size=chunk_size,
     )
+    if options.l1_ratio == 0 and min_ratio is None:
+        # glmnet's ridge grid starts so high that it often ends before the least loss.
+        options = dataclasses.replace(options, min_ratios=options.min_ratios * LEAST_L1_RATIO)
     scheme = Scheme.of(folds, repeats, holdout, seed)
     rule, loss = checks.choice("rule", rule, RULES), checks.choice("loss", loss, kernel.LOSSES)
-    if loss == "error_rate" and options.method.family.name != "binomial":
+    if loss == "error_rate" and options.family.name != "binomial":
         raise ValueError('loss="error_rate" applies only to the binomial family')
     if is_formula(X, y, by=by, context=context):
         from jaxreg.selection.penalised.frames import validate_frame
