@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, Real
 
-from jaxreg.kernels.labels import encode
+from jaxreg.kernels.labels import FEW_LABELS, encode
 from jaxreg.kernels.rows import Rows
 from jaxreg.kernels.status import Status, flag
 
@@ -72,9 +72,15 @@ class Splitter:
         return Folds(fold if used is None else jnp.where(used, fold, -1), status)
 
     def sums(self, fold: Int[Array, "repeats n"], values: Float[Array, "... n"]) -> Array:
-        """(repeats, folds): the sums within folds of `values`, (n,) or (repeats, n)."""
+        """(repeats, folds): the sums within folds of `values`, (n,) or (repeats, n).
+
+        A value that is not finite may spoil every fold of its repeat.
+        """
         values = jnp.where(fold >= 0, values, 0)
-        return jax.vmap(lambda v, f: jax.ops.segment_sum(v, f, self.folds))(values, fold)
+        if self.folds > FEW_LABELS:
+            return jax.vmap(lambda v, f: jax.ops.segment_sum(v, f, self.folds))(values, fold)
+        inside = (fold[..., None] == jnp.arange(self.folds, dtype=fold.dtype)).astype(values.dtype)
+        return jnp.einsum("rn,rnk->rk", values, inside, precision="highest")
 
 
 def mean_and_error(losses: Any, weights: Any) -> tuple[Any, Any]:
