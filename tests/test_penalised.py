@@ -9,7 +9,6 @@ import sys
 from fractions import Fraction
 
 import jax
-import jax.numpy as jnp
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -320,16 +319,16 @@ def test_the_closed_form_for_ridge_equals_leaving_each_row_out(varying):
 
 
 def test_a_study_can_trace_a_path():
-    X, *_ = draw()
+    X, *_ = draw(p=4)
 
     def generate(key):
-        return jnp.asarray(X[:, 1])
+        return jax.random.uniform(key, minval=1, maxval=2)
 
-    def lasso(y):
-        fit = jaxreg.elastic_net(X, y, penalties=0.02)
-        return {"estimate": fit.coef[0, 1], "status": fit.status}
+    def lasso(slope):
+        fit = jaxreg.elastic_net(X, slope * X[:, 1], penalties=0.02)
+        return {"estimate": fit.coef[0, 1] - slope, "status": fit.status}
 
-    summary = jaxreg.simulate(generate, {"lasso": lasso}, truth=1.0, replicates=4).summary()
+    summary = jaxreg.simulate(generate, {"lasso": lasso}, truth=0.0, replicates=4).summary()
     close(summary["bias"][0], -0.02 / X[:, 1].std())
 
 
@@ -448,11 +447,12 @@ def test_transforms_are_learnt_inside_each_fold(cells):
 
 def test_a_frame_has_the_folds_of_its_arrays(cells):
     rows = cells[cells.cell == "b"]
-    table = jaxreg.elastic_net_cv("y ~ x + z", rows, n_penalties=COUNT, folds=4, seed=2)
+    options = {"by": "cell", "n_penalties": COUNT, "folds": 4, "seed": 2}
+    table = unwarned(jaxreg.elastic_net_cv, "y ~ x + z", cells, **options)
     X, y, weights = padded(rows, rows.x, rows.z)
     alone = path(X, y, 1, None, jaxreg.elastic_net_cv, folds=4, seed=2, weights=weights)
-    close(table.arrays.loss, alone.loss)
-    close(table.tidy().estimate, alone.coef[:3])
+    close(table.arrays[1].loss, alone.loss)
+    close(table.tidy().estimate[3:6], alone.coef[:3])
 
 
 def kernel_predictions(K, new, y, weights, penalty):

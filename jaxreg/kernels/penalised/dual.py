@@ -46,7 +46,7 @@ def _line_minimum(slopes: Callable[[Array], tuple[Array, Array]], initial: Array
         return jnp.where(found, t, guess), low, high, count + 1, found
 
     one = jnp.ones_like(initial)
-    start = (one, jnp.zeros_like(one), one, jnp.int32(0), jnp.bool_(False))
+    start: tuple[Array, ...] = (one, jnp.zeros_like(one), one, jnp.int32(0), jnp.bool_(False))
     return lax.while_loop(lambda state: ~state[4] & (state[3] < _LINE_STEPS), step, start)[0]
 
 
@@ -90,5 +90,5 @@ def minimise(problem: Quadratic, max_iter: int) -> Float[Array, " p"]:
         return theta + t * move, pull - t * change, count + 1, exact | stalled
 
     pull = problem.descent + (stiffness - problem.l2) * origin
-    start = (jnp.zeros_like(root[0]), pull, jnp.int32(0), jnp.bool_(False))
+    start: tuple[Array, ...] = (jnp.zeros_like(root[0]), pull, jnp.int32(0), jnp.bool_(False))
     return coef_at(lax.while_loop(lambda state: ~state[3] & (state[2] < max_iter), step, start)[1])

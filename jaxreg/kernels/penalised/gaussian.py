@@ -41,7 +41,9 @@ def least_squares_path(
         point = Point(face.coef, left * model.rows.total_weight, status)
         return (face, state[1] & converged & accurate & ~aliased.any()), point, descent
 
-    found = walk(problem, solve, (Face.empty(*columns.T.shape, columns.dtype), jnp.bool_(True)))
+    found = walk(
+        problem, solve, (Face.empty(len(model.y), len(columns), columns.dtype), jnp.bool_(True))
+    )
     return found, found.state[1]
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
@@ -51,10 +52,8 @@ def _trial(K: Float[Array, "n n"], y: Array, rows: Rows, penalties: Array | None
     vectors -= constant[:, None] * dot(constant, vectors)
     if penalties is None:
         # From a flat fit down to where rounding in the eigenvalues would begin to show.
-        powers = jnp.linspace(0, 1, _PENALTIES, dtype=y.dtype)
-        penalties = (
-            10 * jnp.where(values.sum() > 0, values.sum(), 1) * epsilon(y) ** (0.64 * powers)
-        )
+        shares_of_trace = np.geomspace(10, max(1e-9, 100 * epsilon(y)), _PENALTIES, dtype=y.dtype)
+        penalties = jnp.where(values.sum() > 0, values.sum(), 1) * shares_of_trace
     inverses = 1 / (values[:, None] + penalties)
     duals = dot(vectors, dot(root * y, vectors)[:, None] * inverses)
     loo_resid = safe_divide(duals, root[:, None] * dot(vectors**2, inverses))

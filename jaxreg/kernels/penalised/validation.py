@@ -1,7 +1,7 @@
 """A path's loss on rows that it was not fitted to. Every fold is standardised by its own rows."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -127,7 +127,7 @@ def attempt(
     def fit(training: Array, penalty: Penalty) -> tuple[PenalisedPath, Array]:
         return paths.attempt(X, y, training, offset, penalty, method=method, effort=effort)
 
-    def step(whole: PenalisedPath, split: Array) -> tuple[PenalisedPath, tuple[Score, Array]]:
+    def step(whole: PenalisedPath, split: Array) -> tuple[PenalisedPath, Any]:
         repeat, number = jnp.divmod(split, splitter.folds)
         held = (fold[repeat] == number) & (split >= 0)
         values = jnp.where(split < 0, penalty.values, whole.penalties)
@@ -138,7 +138,8 @@ def attempt(
 
     nothing = jax.tree.map(jnp.zeros_like, fit.eval_shape(counted, penalty)[0])
     splits = jnp.arange(-1, splitter.repeats * splitter.folds, dtype=jnp.int32)
-    whole, (scores, needs) = lax.scan(step, nothing, splits)
+    whole, each = lax.scan(step, nothing, splits)
+    scores, needs = each
     shape = splitter.repeats, splitter.folds
     losses, sizes = scores.losses[1:].T.reshape(-1, *shape), scores.weight[1:].reshape(shape)
     failures = lax.reduce(scores.failures, jnp.int32(0), lax.bitwise_or, (0,))

@@ -122,4 +122,4 @@ def elastic_net_cv(
     found = validate(
         options, data, *scheme.for_arrays(data.shape[0], options.dtype, n_groups), loss
     )
-    return checks.warn_of_failures(found.with_rule(rule), "status")  # type: ignore[type-var]
+    return checks.warn_of_failures(found.with_rule(rule), "status")
