@@ -171,7 +171,8 @@ def test_the_gram_kernel_matches_least_angle_regression(x64):
     X, y, _ = draw()
     gram, moments = X.T @ X / N, X.T @ y / N
     knots, _, slopes = lars_path_gram(N * moments, N * gram, n_samples=N, method="lasso")
-    found = jax.jit(gram_path)(gram, moments, PENALTIES)
+    quickly = {"xla_backend_optimization_level": 0}
+    found = jax.jit(gram_path, compiler_options=quickly)(gram, moments, PENALTIES)
     close(found.coef.T, [np.interp(-PENALTIES, -knots, slope) for slope in slopes], 1e-7, 1e-12)
     assert found.converged.all()
 
