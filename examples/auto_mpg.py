@@ -81,14 +81,18 @@ describe(full)
 show("Coefficients", full.tidy(), estimate=".4f", p_value=".3f")
 show("Type II tests", full.anova(type=2).head(-1), statistic=".1f")
 
-print("\nWithout acceleration and eight cylinders, which add nothing")
-terms = "weight + model_year + cyl_56 + horsepower + origin_japan + origin_europe"
-reduced = jaxreg.fit(f"mpg ~ {terms} + displacement", cars)
+search = jaxreg.stepwise(full.formula, cars, direction="both", criterion="aic")
+steps = search.path.select(pl.format("{} {}", "action", "term"), "aic")
+show("A two-way stepwise search, from the empty model", steps, aic=".2f")
+
+print(f"\nThe selected model, in order of entry: {', '.join(search.terms)}")
+reduced = search.fit
 describe(reduced)
 print(f"  against every predictor, p {jaxreg.compare(reduced, full)['p_value'][1]:.3f}")
 show("Variance inflation", reduced.vif(), vif=".3f")
 
 print("\nWithout displacement, which nearly repeats weight")
+terms = " + ".join(term for term in search.terms if term != "displacement")
 final = jaxreg.fit(f"mpg ~ {terms}", cars)
 describe(final)
 tests = {"statistic": ".6f", "df": ".0f", "p_value": ".2e"}

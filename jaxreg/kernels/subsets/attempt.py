@@ -28,13 +28,12 @@ from jaxreg.kernels.subsets.terms import Rule
 
 def _criterion(problem: Problem, rule: Rule, scorer: Scorer) -> Criterion:
     nobs, variance = problem.rows.nobs, None
-    if rule.criterion == "cp":
-        full = scorer.alone(~problem.empty)
-        variance = blank(full.rank >= nobs, full.deviance / (nobs - full.rank))
-    elif rule.criterion == "adj_r_squared":
-        assert isinstance(scorer.fitter, LeastSquares)
+    if rule.criterion == "formula" and isinstance(scorer.fitter, LeastSquares):
+        cp = problem.settings.uses("cp")
+        full = scorer.alone(~problem.empty & cp)
         # A constant y has no variance to explain, and its fit says so.
-        variance = jnp.maximum(scorer.fitter.null_variance(), jnp.finfo(nobs.dtype).tiny)
+        null = jnp.maximum(scorer.fitter.null_variance(), jnp.finfo(nobs.dtype).tiny)
+        variance = jnp.where(cp, blank(full.rank >= nobs, full.deviance / (nobs - full.rank)), null)
     return Criterion(rule, problem.settings, nobs, variance)
 
 

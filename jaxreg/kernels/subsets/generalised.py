@@ -12,6 +12,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
+from jaxreg.kernels.design import ROUNDING_ERRORS
 from jaxreg.kernels.deviances import deviances
 from jaxreg.kernels.effort import Effort
 from jaxreg.kernels.factor import epsilon, safe_divide, safe_sqrt
@@ -20,7 +21,7 @@ from jaxreg.kernels.least_squares import orthogonal_factor
 from jaxreg.kernels.likelihood import Likelihood
 from jaxreg.kernels.negative_binomial import fit_theta
 from jaxreg.kernels.newton import Derivatives, minimise
-from jaxreg.kernels.products import cross_products, dot, project, row_sums
+from jaxreg.kernels.products import cross_products, diagonal, dot, project, row_sums, total
 from jaxreg.kernels.stopping import Stopping
 from jaxreg.kernels.subsets.problem import Problem, Split
 from jaxreg.kernels.subsets.scores import Scores, in_blocks
@@ -73,7 +74,9 @@ def _fit(known: Known, basis: Array, aliased: Array, last: Array, skip: Array) -
             basis, model.observed_information(eta), model.score(eta), (model.deviances(eta),)
         )
         noise = eps**0.7 * abs(twice) + known.resolution
-        return twice / 2, -score, hessian + jnp.diag(aliased), noise
+        # Along a direction that separates, the curvature sinks into the rounding of the rest.
+        ridge = ROUNDING_ERRORS * eps * total(abs(diagonal(hessian)))
+        return twice / 2, -score, hessian + jnp.diag(aliased + ridge), noise
 
     level = model.without_offset(jnp.broadcast_to(model.typical_start(), last.shape))
     warm, cold = (project(basis, model.rows.weigh(target))[0] for target in (last, level))
@@ -145,7 +148,7 @@ class Generalised(NamedTuple):
         return known._replace(fitting=found, scoring=found)
 
     def _misfit(self, known: Known, predictor: Array) -> Array | None:
-        if self.rule.criterion != "information":
+        if self.rule.criterion != "formula":
             return None
         eta = known.fitting.with_offset(predictor)
         return -2 * deviances(known.fitting, eta, eta)[2]

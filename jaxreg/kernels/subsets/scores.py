@@ -104,24 +104,29 @@ class Criterion(NamedTuple):
     def _df(self, scores: Scores) -> Array:
         return self.nobs - scores.rank
 
+    def _formula(self, scores: Scores, adjusted: Array) -> Array:
+        uses, rank = self.settings.uses, scores.rank.astype(self.nobs.dtype)
+        penalty = jnp.where(uses("bic"), jnp.log(self.nobs), 2)
+        information = scores.misfit + penalty * (rank + self.rule.has_extra_parameter)
+        if self.variance is None:
+            return information
+        cp = scores.deviance / self.variance - self.nobs + 2 * rank
+        return jnp.where(uses("cp"), cp, jnp.where(uses("adj_r_squared"), adjusted, information))
+
     def value(self, scores: Scores) -> Array:
-        """As it is reported. A model has no p-value of its own."""
-        name, rank = self.rule.criterion, scores.rank.astype(self.nobs.dtype)
-        if name == "information":
-            penalty = jnp.where(self.settings.bayesian, jnp.log(self.nobs), 2)
-            return scores.misfit + penalty * (rank + self.rule.has_extra_parameter)
-        if name == "cp":
-            return scores.deviance / self.variance - self.nobs + 2 * rank
-        if name == "adj_r_squared":
-            return 1 - scores.deviance / self._df(scores) / self.variance
-        return jnp.full_like(scores.deviance, jnp.nan) if scores.error is None else scores.error
+        """As it is reported."""
+        if scores.error is not None:
+            return scores.error
+        variance = 1 if self.variance is None else self.variance
+        return self._formula(scores, 1 - scores.deviance / self._df(scores) / variance)
 
     def loss(self, scores: Scores) -> Array:
         """Lower is better, on the scale of a deviance, which `tie` is for."""
-        if self.rule.criterion == "adj_r_squared":
-            return self.nobs * jnp.log(scores.deviance / self._df(scores))
-        value = self.value(scores)
-        return self.nobs * jnp.log(value) if self.rule.criterion == "cv" else value
+        if scores.error is not None:
+            return self.nobs * jnp.log(scores.error)
+        # −2 log-likelihood is n log RSS and a constant, and the second logarithm is of few values.
+        logs = jnp.log(self.nobs - jnp.arange(len(self.rule.terms.owners) + 1))
+        return self._formula(scores, scores.misfit - self.nobs * logs[scores.rank])
 
     @property
     def tie(self) -> Array:

@@ -134,7 +134,7 @@ def search(problem: Problem, scorer: Scorer, criterion: Criterion, skip: Array) 
         returns = _returns(visited, count, model)
         following = _next_move(criterion, here, near, entries, exits, returns, too_large)
         going = criterion.testable(here) & (status == 0)
-        if rule.family and rule.has_extra_parameter and rule.criterion == "information":
+        if rule.family and rule.has_extra_parameter and rule.criterion == "formula":
             # The move was chosen at the last model's dispersion, and may prove to be no gain.
             regretted = ~move.obliged & ~(value < path.value[count - 1])
             choice = jax.tree.map(lambda a, b: jnp.where(regretted, a, b), state.choice, choice)

@@ -12,6 +12,9 @@ from jaxreg.kernels.families import Family
 from jaxreg.kernels.folds import Splitter
 from jaxreg.kernels.links import Link
 
+# The criteria that follow from a fit's deviance and rank. The last two need least squares.
+FORMULAS = ("aic", "bic", "cp", "adj_r_squared")
+
 
 @dataclasses.dataclass(frozen=True)
 class Terms:
@@ -90,8 +93,11 @@ class Settings(NamedTuple):
     max_terms: Any
     p_enter: Any
     p_remove: Any
-    bayesian: Any
-    """Whether the information criterion is BIC, and not AIC."""
+    formula: Any
+    """Which of `FORMULAS` the criterion is, if any."""
+
+    def uses(self, name: str) -> Any:
+        return self.formula == FORMULAS.index(name)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -100,7 +106,7 @@ class Rule:
 
     terms: Terms
     criterion: str
-    """One of "information", "cp", "adj_r_squared", "cv" and "p_value"."""
+    """One of "formula", "cv" and "p_value"."""
     exhaustive: bool
     largest: int
     """A bound on the free terms in any model that the search stands on."""

@@ -1,6 +1,7 @@
 """A search on arrays. It loads no pandas."""
 
 import dataclasses
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -21,6 +22,8 @@ from jaxreg.selection.stepwise.options import Options, term_structure
 # Folds × columns × (rows + columns), which one dataset's cross-validation holds at once.
 MAX_FOLD_ELEMENTS = 1 << 27
 _ELEMENTS_AT_ONCE = 1 << 22
+# Members × rows × columns². Less work takes milliseconds, so only the careful form is compiled.
+_BRIEF_WORK = 1 << 20
 
 
 def _numbers(name: str, values: Any, below: int) -> list[int]:
@@ -107,7 +110,8 @@ def run(
         asked = fitting if chunk_size is None else checks.count("chunk_size", chunk_size)
         chunk_size = max(1, min(fitting, asked))
     call = Call(arguments, device, chunk_size)
-    if rule.family is None and splitter is None and p < n:
+    brief = not call.traced and math.prod(call.batch_shape) * n * p**2 <= _BRIEF_WORK
+    if rule.family is None and splitter is None and p < n and not brief:
         return call.escalate(Kernel.of(kernel.attempt, rule=rule), first_effort(weights))
     return call.map(Kernel.of(kernel.careful, rule=rule))
 

@@ -12,11 +12,11 @@ from jaxreg.arrays.glm import find_family
 from jaxreg.kernels.families import FAMILIES, Family
 from jaxreg.kernels.links import LINKS, Link
 from jaxreg.kernels.subsets.exhaustive import tree_elements
-from jaxreg.kernels.subsets.terms import Rule, Settings, Terms
+from jaxreg.kernels.subsets.terms import FORMULAS, Rule, Settings, Terms
 from jaxreg.selection.dispatch import refuse
 from jaxreg.selection.folds import Scheme
 
-CRITERIA = ("aic", "bic", "cp", "adj_r_squared", "cv")
+CRITERIA = (*FORMULAS, "cv")
 # Twenty terms and an intercept; twelve and one where each subset needs a fit of its own.
 MAX_SUBSET_TERMS, MAX_REFITTED_TERMS = 21, 13
 _MAX_TREE_ELEMENTS = 1 << 26
@@ -76,7 +76,8 @@ def _model(family: Any, link: Any, criterion: str) -> tuple[Family | None, Link 
         return None, None
     if criterion in ("cp", "adj_r_squared"):
         raise ValueError(f"criterion={criterion!r} applies only to least squares")
-    if criterion in ("aic", "bic") and found.saturated is None and found.loglik is None:
+    has_likelihood = found.saturated or found.loglik or found.estimates_theta
+    if criterion in ("aic", "bic") and not has_likelihood:
         raise ValueError(
             f"the {found.name} family has no likelihood, and so no {criterion.upper()}; "
             'use criterion="cv", or "p_value" in a stepwise search'
@@ -153,7 +154,7 @@ class Options:
         largest, moves = len(terms.free), self.movement
         if moves is not None and not moves.from_full and largest > _FEW_TERMS:
             largest = min(largest, self._cap, rows)
-        criterion = "information" if self.criterion in ("aic", "bic") else self.criterion
+        criterion = "formula" if self.criterion in FORMULAS else self.criterion
         rule = Rule(terms, criterion, moves is None, largest, self.family, self.link)
         if rule.exhaustive:
             _check_subsets(rule)
@@ -163,6 +164,5 @@ class Options:
     def settings(self) -> np.ndarray:
         direction, from_full, *levels = self.movement or Movement("both", False)
         moves = direction != "backward", direction != "forward", from_full
-        return np.array(
-            Settings._make((*moves, self._cap, *levels, self.criterion == "bic")), float
-        )
+        formula = FORMULAS.index(self.criterion) if self.criterion in FORMULAS else -1
+        return np.array(Settings._make((*moves, self._cap, *levels, formula)), float)
