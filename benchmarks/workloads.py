@@ -36,6 +36,9 @@ WORKLOADS = {
         "Coverage study, Poisson", "poisson_study", (200_000, 40, 2), 2, "study"
     ),
     "bootstrap": Workload("Mixed-model bootstrap", "bootstrap", (10_000, 18, 10), 30, "study"),
+    "nls": Workload("nls, ragged cells", "nls", (10_000, 800, 4), 10, "battery"),
+    "curve": Workload("Frame to one curve's tidy()", "curve", (10_000, 800, 4), 10, "battery"),
+    "fleet": Workload("Frame to cells(), nine curves", "fleet", (10_000, 800, 4), 10, "battery"),
     "stepwise": Workload("Two-way stepwise, AIC", "stepwise", (1_000, 200, 12), 100, "stepwise"),
     "lasso": Workload("Lasso path, 50 penalties", "lasso", (1_000, 200, 20), 3, "penalised"),
     "screening": Workload("Screening, each column", "screening", (100_000, 500, 1), 2, "screening"),

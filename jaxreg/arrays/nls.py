@@ -1,7 +1,7 @@
 """Batched nonlinear least squares."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -15,6 +15,7 @@ from jaxreg.batch.call import Call
 from jaxreg.batch.operands import Operand
 from jaxreg.batch.program import Kernel
 from jaxreg.batch.staging import Code
+from jaxreg.batch.trimming import without_padding
 from jaxreg.kernels import nonlinear as kernel
 from jaxreg.kernels.effort import Effort
 from jaxreg.kernels.losses import LOSSES
@@ -131,18 +132,22 @@ def nls(
     errors, clusters = error_options(
         cov_type, ("classical", *SANDWICHES), n, dtype, cluster, n_clusters, lags
     )
-    code, numbers = staged_curve(curve, first, variables)
-    arguments = (
-        numbers,
-        first,
-        variables,
-        response,
-        checks.optional_vector("weights", weights, dtype, n),
-        clusters,
-        _bounds(bounds, p, dtype),
-        None if f_scale is None else checks.operand("f_scale", f_scale, 0, dtype),
+    stop, limits = checks.stopping(max_iter, tol, dtype), _bounds(bounds, p, dtype)
+
+    def run(per_row: Sequence[Any], others: Sequence[Any]) -> NLSFit:
+        (y, weights, x, clusters), (start, scale, *limits) = per_row, others
+        code, numbers = staged_curve(curve, start, x)
+        arguments = numbers, start, x, y, weights, clusters, tuple(limits) or None, scale
+        attempt = Kernel.of(kernel.attempt, curve=code, loss=loss, errors=errors, stop=stop)
+        return Call(arguments, device, chunk_size).escalate(attempt, Effort.MASKED)
+
+    per_row = response, checks.optional_vector("weights", weights, dtype, n), variables, clusters
+    scale = None if f_scale is None else checks.operand("f_scale", f_scale, 0, dtype)
+    others = first, scale, *(limits or ())
+    # A curve that closes over a tracer or a value for each row cannot have its rows trimmed.
+    free = all(
+        isinstance(o.array, np.ndarray) and n not in o.array.shape
+        for o in staged_curve(curve, first, variables)[1]
     )
-    stop = checks.stopping(max_iter, tol, dtype)
-    attempt = Kernel.of(kernel.attempt, curve=code, loss=loss, errors=errors, stop=stop)
-    fit = Call(arguments, device, chunk_size).escalate(attempt, Effort.MASKED)
+    fit = without_padding(run, per_row, others) if free else run(per_row, others)
     return checks.warn_of_failures(dataclasses.replace(fit, curve=curve))

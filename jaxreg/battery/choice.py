@@ -12,7 +12,7 @@ from jaxreg.battery.noise import Noise
 from jaxreg.kernels.fade.shapes import SHAPES
 from jaxreg.kernels.status import Status
 
-_ROWS_FOR_A_PARAMETER, _LEAST_INDEPENDENT = 3, 8
+_ROWS_FOR_A_PARAMETER = 3
 # Residuals under this share of the capacity are rounding error.
 _EXACT = 1e-11
 # A curve whose criterion is this close to the best may stand in for it.
@@ -27,11 +27,9 @@ def _criteria(curves: Curves, names: list[str], rss: np.ndarray) -> np.ndarray:
     rss = np.where(eligible & np.isfinite(rss), rss, np.inf)
     noise = curves.noises(names, np.where(np.isfinite(rss).any(axis=1), rss.argmin(axis=1), -1))
     floor = (100 * _EXACT * records.at(records.capacity, 0)) ** 2 + np.finfo(float).tiny
-    # Residuals that are all but smooth are the curve's misfit, not noise that a simpler one may keep.
-    independent = np.fmax(noise.independent, _LEAST_INDEPENDENT)
-    variance, penalty = noise.variance * noise.independent / independent, np.log(independent)
+    variance, _, independent = noise.for_choosing()
     with np.errstate(all="ignore"):
-        criteria = rss / np.fmax(variance, floor)[:, None] + k * penalty[:, None]
+        criteria = rss / np.fmax(variance, floor)[:, None] + k * np.log(independent)[:, None]
         return criteria - criteria.min(axis=1, keepdims=True)
 
 

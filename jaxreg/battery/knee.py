@@ -24,28 +24,31 @@ class Knees(NamedTuple):
 
 @np.errstate(invalid="ignore")
 def find_knees(curves: Curves, initial: np.ndarray) -> Knees:
-    records, last = curves.records, curves.records.span.last
+    records, (start, last) = curves.records, curves.records.span
     line, one, two = (curves[name] for name in ("linear", "bacon_watts", "double_bacon_watts"))
     enough = np.select([records.sizes >= 12, records.sizes >= 6], [1, 0], -1)
-    variance = curves.noises(["bacon_watts", "double_bacon_watts"], enough).variance
+    variance = curves.noises(["bacon_watts", "double_bacon_watts"], enough).for_choosing().variance
 
-    def sharp(
-        before: np.ndarray, after: np.ndarray, at: np.ndarray, until: np.ndarray, loss: float
-    ) -> np.ndarray:
+    def sharp(before: np.ndarray, after: np.ndarray, cycles: tuple, loss: float) -> np.ndarray:
+        since, at, until = cycles
         before, after = np.maximum(-before, 0), -after
         rows = records.sizes - records.rows_until(np.arange(len(records)), at)
         costly = (after - before) * (until - at) >= loss * initial
-        return (after >= _STEEPER * before) & costly & (rows >= _ROWS_AFTER)
+        # A pause in the fade is no slow phase.
+        lasting = (after - before) * (at - since) >= _LEAST_LOSS * initial
+        return (after >= _STEEPER * before) & costly & lasting & (rows >= _ROWS_AFTER)
 
     _, before, after, middle = one.parameters.T
     _, early, between, late, first, second = two.parameters.T
     bends = line.rss - one.rss > _SIGNIFICANT * variance
     twice = (enough == 1) & (one.rss - two.rss > _SIGNIFICANT * variance)
-    single = bends & sharp(before, after, middle, last, _LEAST_LOSS)
+    single = bends & sharp(before, after, (start, middle, last), _LEAST_LOSS)
     # Fast early fade, or a floor after the knee, can draw a single break away from it.
     elbow = twice & (early < between) & (between * (second - first) < _LEAST_LOSS / 8 * initial)
-    after_elbow = elbow & sharp(between, late, second, last, _LEAST_LOSS)
-    before_floor = twice & (late > between) & sharp(early, between, first, second, _COLLAPSE)
+    after_elbow = elbow & sharp(between, late, (first, second, last), _LEAST_LOSS)
+    before_floor = (
+        twice & (late > between) & sharp(early, between, (start, first, second), _COLLAPSE)
+    )
     knee = np.select([before_floor, after_elbow, single], [first, second, middle], np.nan)
     # A second break that gains nothing worth having shows an abrupt knee.
     gradual = (enough == 1) & (two.rss < 0.8 * one.rss) & (between < early) & (first < knee)

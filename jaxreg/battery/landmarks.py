@@ -48,6 +48,8 @@ class Examples(NamedTuple):
     state: np.ndarray
     end: np.ndarray
     """The cell's life, or the age at which it was last seen running."""
+    followed: np.ndarray
+    """The same, but never beyond the record."""
     finished: np.ndarray
     weight: np.ndarray
 
@@ -64,8 +66,14 @@ class Examples(NamedTuple):
         distinct = np.diff(rows, prepend=0) > 0
         which, k = np.nonzero(distinct & (rows >= LEAST_ROWS) & (age < 0.98 * end[cells, None]))
         cell = cells[which]
+        followed = np.minimum(end, records.span.last)
         found = cls(
-            cell, states(histories, cell, age[which, k]), end[cell], done[cell], weight[which]
+            cell,
+            states(histories, cell, age[which, k]),
+            end[cell],
+            followed[cell],
+            done[cell],
+            weight[which],
         )
         return found.take(np.isfinite(found.state).all(axis=1))
 

@@ -13,9 +13,9 @@ from jaxreg.kernels.tails import t_critical
 ENOUGH_CELLS = 20
 _FOLDS = 5
 # A state is unlike the finished cells' at this many times the distance that few of theirs exceed.
-_UNLIKE, _FEW = 2.0, 0.02
+_UNLIKE, _FEW = 1.5, 0.02
 # With more of the fleet than this outliving every finished cell, the long lives are unknown.
-_OUTLIVING = 0.1
+_OUTLIVING = 0.25
 
 
 class Learnt(NamedTuple):
@@ -29,11 +29,14 @@ class Learnt(NamedTuple):
 
 
 def _outliving(examples: Examples) -> float:
-    """Kaplan and Meier's estimate of the share of cells that outlive all finished ones."""
+    """The share of cells that outlive all finished ones, by the product-limit estimate.
+
+    One more cell is counted at risk, so that a lone survivor's end does not make it 0.
+    """
     cells = examples.take(np.unique(examples.cell, return_index=True)[1])
-    cells = cells.take(np.lexsort((~cells.finished, cells.end)))
+    cells = cells.take(np.lexsort((~cells.finished, cells.followed)))
     at_risk = np.cumsum(cells.weight[::-1])[::-1]
-    return float(np.prod(1 - cells.finished * cells.weight / at_risk))
+    return float(np.prod(1 - cells.finished * cells.weight / (at_risk + cells.weight)))
 
 
 def _distances(known: np.ndarray, states: np.ndarray) -> np.ndarray:
@@ -50,8 +53,10 @@ class Lesson:
     """How far from them a state may lie, as in `_distances`."""
     multiple: float
     """Half of an interval, in the regression's standard deviations."""
-    horizon: float
-    """The longest life that the fleet has been followed long enough to bound."""
+    lives: tuple[float, float]
+    """The shortest and the longest that a finished cell was seen to last."""
+    censored: bool
+    """Whether so many cells outlive those that their long lives are unknown."""
 
     @classmethod
     def of(cls, examples: Examples, level: float) -> Self | None:
@@ -79,10 +84,10 @@ class Lesson:
             / normal
         )
         reach = _UNLIKE * np.quantile(np.hstack(distances), 1 - _FEW, axis=1) + 0.1
-        horizon = (
-            np.inf if _outliving(examples) <= _OUTLIVING else np.quantile(done.end[first], 0.9)
+        lives = done.followed.min(), done.followed.max()
+        return cls(
+            whole, done.state, reach, float(multiple), lives, _outliving(examples) > _OUTLIVING
         )
-        return cls(whole, done.state, reach, float(multiple), float(horizon))
 
     def apply(self, states: np.ndarray) -> Learnt:
         age, standard = np.exp(states[:, 0]), self.regression.standard
@@ -95,4 +100,6 @@ class Lesson:
             life, low, high = (
                 age * (1 + np.exp(mean + k * self.multiple * sd)) for k in (0, -1, 1)
             )
-        return Learnt(life, low, high, alike, alike & alike_in_age & (high <= self.horizon))
+        shortest, longest = self.lives
+        vouched = (life >= shortest) & ((high if self.censored else life) <= longest)
+        return Learnt(life, low, high, alike, alike & alike_in_age & vouched)

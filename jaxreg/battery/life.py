@@ -14,7 +14,7 @@ KINDS = ("", "observed", "extrapolated", "not_reached")
 BASES = ("", "record", "fleet", "curve")
 # A knee may be about to come. It leaves a cell at least this share of the way to the earliest
 # crossing among these curves, but no more than this share of its age can be counted on.
-_KNEE_ALLOWANCE, _MOST_OF_AGE = 0.25, 0.3
+_KNEE_ALLOWANCE, _MOST_OF_AGE = 0.3, 0.3
 _BENDING = ("quadratic", "power", "line_exponential")
 
 

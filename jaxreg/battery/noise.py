@@ -6,6 +6,8 @@ import numpy as np
 
 from jaxreg.kernels.tails import t_critical
 
+_LEAST_INDEPENDENT = 8
+
 
 class Noise(NamedTuple):
     variance: np.ndarray
@@ -13,6 +15,11 @@ class Noise(NamedTuple):
     df: np.ndarray
     independent: np.ndarray
     """About how many independent blocks the record is worth."""
+
+    def for_choosing(self) -> "Noise":
+        """Residuals that are all but smooth are a curve's misfit, and excuse no worse curve."""
+        independent = np.fmax(self.independent, _LEAST_INDEPENDENT)
+        return Noise(self.variance * self.independent / independent, self.df, independent)
 
     def margin(self, level: float, unscaled_variance: np.ndarray) -> np.ndarray:
         """Half of an interval. `unscaled_variance` has the cells on its first axis."""

@@ -4,7 +4,7 @@ A grid over the cell's block means finds each valley. Newton's method descends t
 step costs little, and finishes on the rows only in those that may be the deepest.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -17,7 +17,8 @@ from jaxreg.kernels.fade.scan import scan
 from jaxreg.kernels.fade.separable import Polished, Selected
 from jaxreg.kernels.fade.shapes import GAP, MARGIN, SHAPES, Range, Shape, Span, second_break
 
-_GRID, _MIDPOINTS = 64, 13
+# Points scanned at once, and in a scan of pairs. A break needs a finer grid than a rate.
+_GRID, _PAIRED, _FINER, _MIDPOINTS = 20, 64, 3, 25
 _MOST_VALLEYS = 6
 
 
@@ -49,19 +50,30 @@ class Search:
         self._means = Slabs(as_rows, records.span, blocks.rows, engine)
         self._rows = Slabs(records, records.span, np.ones((cells, BLOCKS)), engine)
 
-    def _scan(self, shape: Shape, cells: np.ndarray, *grid: Any) -> tuple[np.ndarray, np.ndarray]:
+    def _scan(
+        self,
+        shape: Shape,
+        cells: np.ndarray,
+        grid: np.ndarray,
+        b: float,
+        pairs: np.ndarray | None = None,
+    ) -> tuple[np.ndarray, np.ndarray]:
         blocks, span = self.blocks, Span(*(ends[cells, None] for ends in self.records.span))
         own = shape.abscissa(span, blocks.cycle[cells]), blocks.capacity[cells], blocks.rows[cells]
-        arguments = (Shared(Selected.of(shape)), *own, *map(Shared, grid))
-        rss, partner = self.engine.map(scan, *arguments, footprint=8 * _GRID * BLOCKS)
+        arguments = (Shared(Selected.of(shape)), *own, *map(Shared, (grid, b, pairs)))
+        rss, partner = self.engine.map(scan, *arguments, footprint=8 * len(grid) * BLOCKS)
         return np.where(np.isnan(rss), np.inf, rss), partner
 
     def _single_starts(self, shape: Shape, cells: np.ndarray) -> tuple[np.ndarray, ...]:
-        grid, alone = shape.ranges[0].at(np.linspace(-1, 1, _GRID)), np.zeros((_GRID, _GRID), bool)
+        finer = _FINER if shape.name == "bacon_watts" else 1
+        grid = shape.ranges[0].at(np.linspace(-1, 1, finer * _GRID))
         others = (
             shape.ranges[1].at(np.linspace(-1, 1, _MIDPOINTS)) if shape.ranges[1:] else np.zeros(1)
         )
-        rss = np.stack([self._scan(shape, cells, grid, b, alone)[0] for b in others], axis=1)
+        scans = [
+            self._scan(shape, cells, part, b)[0] for b in others for part in np.split(grid, finer)
+        ]
+        rss = np.hstack(scans).reshape(len(cells), len(others), len(grid))
         if len(others) == 1:
             rows, k = _valleys(rss[:, 0])
             return rows, grid[k], np.zeros(len(k))
@@ -75,7 +87,7 @@ class Search:
     def _twin_starts(self, shape: Shape, cells: np.ndarray) -> tuple[np.ndarray, ...]:
         breaks = shape.line
         whole = Range(MARGIN - 0.5, 0.5 - MARGIN) if breaks else shape.ranges[1]
-        grid = whole.at(np.linspace(-1, 1, _GRID))
+        grid = whole.at(np.linspace(-1, 1, _PAIRED))
         pairs = abs(grid - grid[:, None]) > (GAP if breaks else 0)
         pairs &= np.minimum(abs(grid), abs(grid[:, None])) <= max(map(abs, shape.ranges[0][:2]))
         rss, partner = self._scan(shape, cells, grid, 0.0, pairs)
@@ -108,8 +120,10 @@ class Search:
         repeats = np.append(
             False, (cells[1:] == cells[:-1]) & np.isclose(rss[1:], rss[:-1], 1e-7, 0)
         )
-        exact = self.records.sizes[cells] <= BLOCKS
-        close = ~repeats & ~exact & (rss < 1.1 * rss[first])
+        # A block of a few rows keeps much of their noise, which a sharp curve fits unevenly.
+        sizes = self.records.sizes[cells]
+        margin = np.select([sizes <= BLOCKS, sizes <= 6 * BLOCKS], [1, 1.25], 1.1)
+        close = ~repeats & (rss < margin * rss[first])
         kept = close | (first == np.arange(len(cells)))
         return Starts(cells[kept], angles[kept], rss[kept])
 

@@ -14,6 +14,7 @@ from jaxreg.kernels.fade.separable import WINDOW, Polished, Record, Selected, po
 from jaxreg.kernels.fade.shapes import Shape, Span
 
 MAX_CYCLES = 1 << 20
+_FILLED = MAX_CYCLES
 _TILE_BYTES = 1 << 13
 
 
@@ -29,7 +30,7 @@ class Slabs:
         self._offsets = np.append(records.starts, records.segments.rows)
         self._edges = [0]
         while (first := self._edges[-1]) < len(records):
-            limit = self._offsets[first] + MAX_CYCLES
+            limit = self._offsets[first] + _FILLED
             self._edges.append(int(np.searchsorted(self._offsets, limit, "right")) - 1)
         self._capacities: dict[int, np.ndarray] = {}
         self._abscissae: dict[tuple[int, Callable[..., Any]], np.ndarray] = {}

@@ -16,7 +16,7 @@ from jaxreg.kernels.newton import Minimum
 from jaxreg.kernels.products import dot, total
 from jaxreg.kernels.stopping import Stopping
 
-_FIRST_DAMPING, _MOST_DAMPING = 1e-3, 1e20
+_FIRST_DAMPING, _MOST_DAMPING = 1e-5, 1e20
 
 
 class _Point(NamedTuple):

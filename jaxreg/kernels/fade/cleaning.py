@@ -138,13 +138,11 @@ def clean(x: Float[Array, " n"], y: Float[Array, " n"], count: Array) -> Int[Arr
     light, heavy = _middle(smoothings[0], n), _middle(smoothings[-1], n)
     noise = _noise(y, heavy, count)
     limit = jnp.maximum(_DEVIATIONS * noise, _LEAST_SHARE * heavy[count // 2])
-    found = jnp.select(
-        [
-            rows >= count,
-            rows < _formation(x, y, count, light, heavy, noise, limit),
-            (rows == count - 1) & _unfinished(x, y, count, limit),
-            _excursions(y, smoothings, limit),
-        ],
-        [Reason.KEPT.value, Reason.FORMATION.value, Reason.UNFINISHED.value, Reason.SPIKE.value],
-    )
-    return found.astype(jnp.int8)
+    found = _excursions(y, smoothings, limit) * jnp.int8(Reason.SPIKE.value)
+    for reason, where in (
+        (Reason.UNFINISHED, (rows == count - 1) & _unfinished(x, y, count, limit)),
+        (Reason.FORMATION, rows < _formation(x, y, count, light, heavy, noise, limit)),
+        (Reason.KEPT, rows >= count),
+    ):
+        found = jnp.where(where, jnp.int8(reason.value), found)
+    return found

@@ -2,7 +2,6 @@
 
 import jax
 import jax.numpy as jnp
-from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxreg.kernels.factor import safe_divide
@@ -24,11 +23,11 @@ def scan(
     weights: Float[Array, " k"],
     grid: Float[Array, " g"],
     b: Float[Array, ""],
-    pairs: Bool[Array, "g g"],
-) -> tuple[Float[Array, " g"], Int[Array, " g"]]:
+    pairs: Bool[Array, "g g"] | None,
+) -> tuple[Float[Array, " g"], Int[Array, " g"] | None]:
     """The sum of squares with the curve's first column at each value of a in `grid`.
 
-    Where `pairs` allows any, each column is joined by the best of its partners, whose position is
+    With `pairs`, each column is joined by the best partner that they allow, whose position is
     returned too.
     """
     root = jnp.sqrt(weights)
@@ -46,15 +45,13 @@ def scan(
     squares, projected = row_sums(columns**2, columns * y)
     scale = safe_divide(1, jnp.sqrt(squares))
     effects = projected * scale
-
-    def best_partners() -> tuple[Array, Array]:
-        overlap = dot(columns, columns.T) * scale * scale[:, None]
-        apart = 1 - overlap**2
-        gain = (effects - overlap * effects[:, None]) ** 2 / apart
-        gain = jnp.where(pairs & (apart > _PARALLEL), gain, -jnp.inf)
-        return gain.max(axis=1), gain.argmax(axis=1).astype(jnp.int32)
-
-    gain, partner = lax.cond(
-        pairs.any(), best_partners, lambda: (jnp.zeros_like(grid), jnp.zeros(len(grid), jnp.int32))
-    )
-    return (y**2).sum() - effects**2 - gain, partner
+    alone = (y**2).sum() - effects**2
+    if pairs is None:
+        return alone, None
+    overlap = dot(columns, columns.T) * scale * scale[:, None]
+    apart = 1 - overlap**2
+    gain = (effects - overlap * effects[:, None]) ** 2 / apart
+    gain = stored(jnp.where(pairs & (apart > _PARALLEL), gain, -jnp.inf))
+    best = gain.max(axis=1)
+    positions = jnp.arange(len(grid), dtype=jnp.int32)
+    return alone - best, jnp.where(gain == best[:, None], positions, 0).max(axis=1)
