@@ -24,7 +24,9 @@ from jaxreg.tables.files import read_table
 MEASURES = ["displacement", "horsepower", "weight", "acceleration", "model_year"]
 LINEAR = f"mpg ~ {' + '.join(MEASURES)} + cylinders + origin"
 CURVES = " + ".join(f"cr({name}, df=4, constraints='center')" for name in MEASURES)
-NETWORK = MLPRegressor((16,), activation="tanh", solver="lbfgs", alpha=1.0, random_state=0)
+NETWORK = MLPRegressor(
+    hidden_layer_sizes=(16,), activation="tanh", solver="lbfgs", alpha=1.0, random_state=0
+)
 MODELS = {
     "OLS": "ols",
     "ridge": "ridge",

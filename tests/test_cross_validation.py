@@ -19,6 +19,7 @@ from sklearn.model_selection import LeaveOneOut, PredefinedSplit, cross_val_pred
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from threadpoolctl import threadpool_limits
 
 import jaxreg
 from jaxreg import Status, cross_validate
@@ -296,7 +297,8 @@ def test_the_array_form_loads_no_pandas():
 def test_the_example_ranks_flexible_models_above_linear_ones(data_folder, monkeypatch, capsys):
     path = data_folder / "mpg.csv"
     monkeypatch.setattr(sys, "argv", ["model_ranking.py", str(path), "--folds", "3"])
-    runpy.run_path(str(Path(__file__).parents[1] / "examples" / "model_ranking.py"))
+    with threadpool_limits(1):
+        runpy.run_path(str(Path(__file__).parents[1] / "examples" / "model_ranking.py"))
     output = capsys.readouterr().out
     losses = dict(re.findall(r"^  (\D+?) +([\d.]+) ±", output, re.MULTILINE))
     assert len(losses) == 8

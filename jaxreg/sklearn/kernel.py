@@ -21,7 +21,8 @@ class KernelRidgeRegressor(RegressorMixin, BaseEstimator):
     It takes no `sample_weight`: leaving out a row would leave out all its copies.
 
     >>> x = np.linspace(0, 6, 30)
-    >>> KernelRidgeRegressor().fit(x[:, None], np.sin(x)).predict([[1.0], [4.0]]).round(2)
+    >>> fitted = KernelRidgeRegressor(widths=[1.0]).fit(x[:, None], np.sin(x))
+    >>> fitted.predict([[1.0], [4.0]]).round(2)
     array([ 0.84, -0.76])
     """
 

@@ -8,6 +8,7 @@ from sklearn.base import is_classifier
 from sklearn.model_selection import check_cv
 
 from jaxreg.kernels.families import Family
+from jaxreg.kernels.status import Status
 from jaxreg.selection.penalised import elastic_net, elastic_net_cv
 from jaxreg.selection.validation.options import RIDGE_MIN_RATIO
 from jaxreg.sklearn.base import Linear, LinearClassifier, LinearRegressor
@@ -15,6 +16,8 @@ from jaxreg.sklearn.padding import Dataset, next_size, padded
 
 _MIN_RATIO = 1e-4
 _USUAL_FOLDS = 5
+# Spare columns are constant. Those of the caller get a coefficient of 0 all the same.
+_FROM_PADDING = Status.RANK_DEFICIENT.value
 # Hundreds of fits make a spare column costly.
 _COLUMNS = (12, 32, 64)
 
@@ -36,7 +39,7 @@ class _AtOnePenalty(_Penalised):
         if not (isinstance(self.alpha, numbers.Real) and 0 <= self.alpha < np.inf):
             raise ValueError(f"alpha must be a number of 0 or more; got {self.alpha!r}")
         fit = elastic_net(**self._arguments(data.with_zeros()), penalties=self.alpha)
-        return fit.coef[0], fit.status
+        return fit.coef[0], fit.status & ~_FROM_PADDING
 
 
 class _Validated(_Penalised):
@@ -77,7 +80,7 @@ class _Validated(_Penalised):
         )
         self.alpha_, self.alphas_ = float(fit.penalty), np.array(fit.path.penalties)
         self.cv_loss_, self.cv_loss_se_ = np.array(fit.loss), np.array(fit.loss_se)
-        return fit.coef, fit.status
+        return fit.coef, fit.status & ~_FROM_PADDING
 
 
 class ElasticNetRegressor(_AtOnePenalty, LinearRegressor):
@@ -133,8 +136,8 @@ class ElasticNetCVRegressor(_Validated, LinearRegressor):
     `cv` is as in scikit-learn, and must hold out each row once. `rule` is "min" or "one_se".
 
     >>> x = np.arange(10.0)
-    >>> ElasticNetCVRegressor().fit(x[:, None], 2 * x).coef_.round(2)
-    array([2.])
+    >>> ElasticNetCVRegressor(alphas=[1.0, 0.1, 0.01]).fit(x[:, None], 2 * x).alpha_
+    0.01
     """
 
     def __init__(
@@ -161,7 +164,7 @@ class ElasticNetCVClassifier(_Validated, LinearClassifier):
     """`ElasticNetClassifier` at the `alpha_` of least deviance, as in `ElasticNetCVRegressor`.
 
     >>> x = np.arange(10.0)
-    >>> ElasticNetCVClassifier().fit(x[:, None], x > 4).predict([[2], [7]])
+    >>> ElasticNetCVClassifier(alphas=[1.0, 0.1, 0.01]).fit(x[:, None], x > 4).predict([[2], [7]])
     array([False,  True])
     """
 

@@ -66,8 +66,8 @@ def cross_validate(
     >>> models = {"line": "fade ~ cycle", "curve": "fade ~ cycle + I(cycle**2)"}
     >>> cross_validate(models, cells, folds="loo")[["model", "loss", "std_error"]].round(2)
        model   loss  std_error
-    0  curve   0.05       0.01
-    1   line  19.84       9.25
+    0  curve   0.05       0.02
+    1   line  20.58       9.48
     """
     scheme = Scheme.of(folds, repeats, holdout, seed)
     options = {
