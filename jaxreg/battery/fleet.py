@@ -2,6 +2,7 @@
 
 import dataclasses
 import numbers
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,6 +10,9 @@ import numpy as np
 
 from jaxreg.battery import backtest
 from jaxreg.battery.analysis import Analysis
+from jaxreg.battery.arrhenius import Arrhenius, arrhenius
+from jaxreg.battery.conditions import Comparison, compare
+from jaxreg.battery.exports import Exports
 from jaxreg.battery.life import BASES, KINDS, Lives
 from jaxreg.battery.notes import notes
 from jaxreg.battery.table import Table
@@ -137,7 +141,7 @@ class Fleet:
         return found
 
     def augment(self) -> Any:
-        """The input, in its order, with `fitted`, `resid` and the reason why a row was `dropped`."""
+        """The input, in its order, with `fitted`, `resid` and why a row was `dropped`."""
         table, cleaned, fitted = self.table, self.analysis.cleaned, self.fitted()
         reasons = np.zeros(len(fitted), int)
         reasons[table.rows.positions(cleaned.rows)] = cleaned.reasons
@@ -206,3 +210,82 @@ class Fleet:
         ]
         columns = {name: np.array([row[name] for row in rows]) for name in rows[0]}
         return self.table.frame.build({}, {"at": np.array(shares), **columns})
+
+    def compare(
+        self,
+        conditions: str | Sequence[str],
+        *,
+        trends: str | Sequence[str] | None = None,
+        crossed: bool = False,
+        pooled: bool = False,
+        until: float | None = None,
+    ) -> Comparison:
+        """Compare fade rates between conditions, in a mixed model with a line for each cell.
+
+        Args:
+            conditions: columns of the table of conditions, or of the long table.
+            trends: those that act as straight lines. By default, numbers with many values.
+            crossed: compare the combinations of the conditions, rather than add their effects.
+            pooled: take the spread between cells to be the same under all conditions.
+            until: the last cycle to use. By default all before a knee's onset, unless the fade
+                slows: then every cell ends with the shortest record.
+        """
+        return compare(self.table, self.analysis, conditions, trends, crossed, pooled, until)
+
+    def arrhenius(
+        self,
+        temperature: str,
+        *,
+        temperature_unit: str | None = None,
+        reference: float | None = None,
+        rate: str = "auto",
+        covariates: str | Sequence[str] = (),
+    ) -> Arrhenius:
+        """The activation energy and acceleration factors, from one rate for each cell.
+
+        Args:
+            temperature: a column of the table of conditions, or of the long table.
+            temperature_unit: "C", "K" or "F", where the column's name and values do not show it.
+            reference: the temperature that the factors are against; by default the lowest.
+            rate: "life" is 1 / life, with running cells censored; "loss" is the same for a smaller
+                loss that most cells have reached; "auto" chooses between those two. "linear" is
+                the fade rate, and "sqrt" the coefficient of square-root fade.
+            covariates: other conditions to allow for.
+        """
+        options = temperature_unit, reference, rate, covariates
+        return arrhenius(self.table, self.analysis, temperature, *options)
+
+    def plot(self, kind: str = "fleet", *, cells: Any = None, ax: Any = None) -> Any:
+        """Draw with matplotlib, and return the figure.
+
+        Args:
+            kind: "fleet" draws the records with the threshold; "cells" draws each cell's curve,
+                band, dropped points, knee and residuals; "life" draws the lives with intervals.
+            cells: the names of those to show. By default all, or an even spread over life.
+            ax: the axes to draw "fleet" or "life" in.
+        """
+        from jaxreg.battery.plots import plot
+
+        return plot(self, kind, cells, ax)
+
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        exports: Exports | None = None,
+        cells: Any = None,
+        backtest: Any = None,
+        analyses: Sequence[Comparison | Arrhenius] = (),
+    ) -> None:
+        """Write one self-contained HTML page.
+
+        Args:
+            exports: what `read` returned, for the page to give the unit and account for each file.
+            cells: the names of those to draw. By default all, up to 200.
+            backtest: whether to include one, or one already made. By default, where some life is
+                a forecast and the test is quick.
+            analyses: results of `compare` and `arrhenius` to include.
+        """
+        from jaxreg.battery.report import write_report
+
+        write_report(self, path, exports, cells, backtest, analyses)

@@ -6,15 +6,20 @@ jaxreg fit "capacity ~ cycle + (cycle | cell)" cells.parquet --table varcomp
 """
 
 import argparse
-import os
-import re
 import warnings
-from collections.abc import Iterable
 from typing import Any
 
 import polars as pl
 
 import jaxreg
+from jaxreg.cli.options import (
+    add_file_options,
+    check_level,
+    given,
+    same_file,
+    speaking_of,
+    spellings,
+)
 from jaxreg.cli.printing import counted, format_table
 from jaxreg.kernels.families import FAMILIES
 from jaxreg.tables.files import check_destination, read_table, write_table
@@ -55,23 +60,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--exponentiate", action="store_true", default=None, help="give odds or rate ratios")
     add("--adjust", choices=("holm", "bh"), help="adjust p-values for multiple testing")
 
-    add = parser.add_argument_group("the file, where it does not show them").add_argument
-    add("--encoding", metavar="NAME", help="such as utf-8, cp1252 or cp949")
-    add("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark: . or ,")
+    add = add_file_options(parser)
     add("--dates", choices=ORDERS, help="the order of day, month and year")
-    add("--sheet", metavar="NAME", help="the sheet of a workbook")
 
 
 def _check(options: argparse.Namespace) -> None:
     for name, tables in _TABLE_OPTIONS.items():
         if getattr(options, name) is not None and options.table not in (None, *tables):
             raise ValueError(f"--{name} applies only to --table {' or '.join(tables)}")
-    if options.level is not None and not 0 < options.level < 1:
-        raise ValueError(f"--level must be between 0 and 1, such as 0.95; got {options.level:g}")
+    check_level(options.level)
     if options.out is not None:
         check_destination(options.out)
-        paths = options.out, options.file
-        if all(map(os.path.exists, paths)) and os.path.samefile(*paths):
+        if same_file(options.out, options.file):
             raise ValueError(f"{options.out}: --out would overwrite the input file")
 
 
@@ -94,26 +94,11 @@ def _read(options: argparse.Namespace) -> pl.DataFrame:
     )
 
 
-def _in_options(message: str) -> str:
-    """The library's message, with its keywords spelt as this command's options."""
-    keywords = "|".join(("by", "reml", *_MODEL_OPTIONS))
-
-    def option(match: re.Match[str]) -> str:
-        name = "ml" if match[1] == "reml" else match[1].replace("_", "-")
-        return f"--{name} {match[2] or ''}".rstrip()
-
-    return re.sub(rf'\b({keywords})=(?:"(\w+)")?', option, message)
-
-
-def _given(options: argparse.Namespace, names: Iterable[str]) -> dict[str, Any]:
-    return {name: value for name in names if (value := getattr(options, name)) is not None}
-
-
 def _fit(options: argparse.Namespace, frame: pl.DataFrame) -> Any:
     with warnings.catch_warnings():
         if options.out is not None:
             warnings.simplefilter("ignore", jaxreg.FitWarning)  # The last line counts them.
-        try:
+        with speaking_of(spellings("by", *_MODEL_OPTIONS, reml="ml")):
             return jaxreg.fit(
                 options.formula,
                 frame,
@@ -121,15 +106,13 @@ def _fit(options: argparse.Namespace, frame: pl.DataFrame) -> Any:
                 reml=False if options.ml else None,
                 context={},
                 progress=True,
-                **_given(options, _MODEL_OPTIONS),
+                **given(options, _MODEL_OPTIONS),
             )
-        except (ValueError, TypeError) as error:
-            raise ValueError(_in_options(str(error))) from error
 
 
 def run(options: argparse.Namespace) -> None:
     _check(options)
-    fit, table_options = _fit(options, _read(options)), _given(options, _TABLE_OPTIONS)
+    fit, table_options = _fit(options, _read(options)), given(options, _TABLE_OPTIONS)
     if options.out is None and options.table is None and options.adjust is None:
         print(fit.summary(**table_options))
         return

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 import jaxreg
 from jaxreg.cli.cache import compilation_cache
 
-COMMANDS = ("fit", "demo")
+COMMANDS = ("fit", "battery", "demo")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -56,7 +56,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings(), compilation_cache():
             warnings.showwarning = _show_warning
             warnings.simplefilter("default", jaxreg.FitWarning)
-            options.run(options)
+            status = options.run(options) or 0
         sys.stdout.flush()
     except KeyboardInterrupt:
         print("jaxreg: interrupted", file=sys.stderr)
@@ -78,4 +78,4 @@ def main(argv: Sequence[str] | None = None) -> int:
                 "error", f"{type(error).__name__}: {first_line} (JAXREG_TRACEBACK=1 shows more)"
             )
         return 1
-    return 0
+    return status

@@ -12,9 +12,13 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
+def printable(text: str) -> str:
+    return text if text.isprintable() else repr(text)
+
+
 def _cell(value: Any) -> str:
     text = f"{value:.6g}" if isinstance(value, float) else "" if value is None else str(value)
-    return text if text.isprintable() else repr(text)
+    return printable(text)
 
 
 def _width(text: str) -> int:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple, NoReturn
 
 from jaxreg.battery.exports.names import AH, Unit, is_unit, meanings, squeezed, trailing_unit
+from jaxreg.battery.exports.results import DROPPED_REASON
 from jaxreg.tables.files.header import Header, position
 from jaxreg.tables.files.search import Search
 
@@ -13,6 +14,18 @@ _LISTED = 12
 # Arbin, Neware and Landt put a sheet of cycles beside the sheets of steps and records.
 _SUMMARIES = re.compile(r"(?i)statistic|summary|^cycles?(?:$|[-_ ](?:tab|data))|循环")
 _HELPERS = "current", "rate", "time", "voltage", "step", "state", "label"
+
+
+# The columns of `Fleet.cells`, of `Fleet.dropped`, and of the command's table of dropped points.
+_RESULTS = (
+    {"fade_rate", "life_kind", "life_basis"},
+    {"cycle", "capacity", "reason", "row"},
+    {DROPPED_REASON},
+)
+
+
+class EarlierResult(Exception):
+    """A table that jaxreg wrote, which could pass for a record."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,6 +70,8 @@ def search_for(options: Options) -> Search:
         return ("cycle" in roles) + capacity
 
     def places(header: Header) -> list[int]:
+        if any(marks <= set(header.names) for marks in _RESULTS):
+            raise EarlierResult
         choice = choose(header, options)
         used = [column.place for columns in choice.roles.values() for column in columns]
         return [*used, *choice.kept.values()]

@@ -1,18 +1,18 @@
 """Reading any number of cyclers' exports."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 import polars as pl
 from tqdm import tqdm
 
-from jaxreg.battery.exports.choice import Options, search_for
+from jaxreg.battery.exports.choice import EarlierResult, Options, search_for
 from jaxreg.battery.exports.file import read_file
 from jaxreg.battery.exports.merging import in_one_unit, one_table
 from jaxreg.battery.exports.names import CAPACITY_UNITS, Unit, squeezed
 from jaxreg.battery.exports.paths import short_names, table_files
-from jaxreg.battery.exports.results import LAYOUTS, SCHEMA, Exports, Failure, Part
+from jaxreg.battery.exports.results import LAYOUTS, SCHEMA, Exports, Failure
 from jaxreg.tables.files.read import check_decimal
 from jaxreg.tables.files.search import search_table
 
@@ -62,34 +62,48 @@ def read(
     """
     given = [Path(paths)] if isinstance(paths, str | os.PathLike) else list(map(Path, paths))
     kept = (keep,) if isinstance(keep, str) else tuple(dict.fromkeys(keep))
-    _check(given, layout, kept, decimal)
-    files, failures = table_files(given)
-    options = Options(cell, cycle, capacity, _unit(unit), layout, kept, alone=len(files) == 1)
+    if not given:
+        raise ValueError("paths names no file or folder")
+    options = {"cell": cell, "unit": unit, "encoding": encoding, "decimal": decimal, "sheet": sheet}
+    exports, effective = read_files(
+        *table_files(given), cycle=cycle, capacity=capacity, layout=layout, keep=kept, **options
+    )
+    if not exports.failures:
+        check_effects(effective, options)
+        if absent := [name for name in kept if f"keep {name}" not in effective]:
+            raise ValueError(f"keep={absent[0]!r} has no effect: no file has that column")
+    return exports
+
+
+def read_files(
+    files: list[Path], failures: list[Failure], *, keep: tuple[str, ...], **given: str | None
+) -> tuple[Exports, set[str]]:
+    """`given` are `read`'s options. Also returns those that had an effect."""
+    cell, cycle, capacity, layout = map(given.get, ("cell", "cycle", "capacity", "layout"))
+    _check(layout, keep, given.get("decimal"))
+    unit = _unit(given.get("unit"))
+    options = Options(cell, cycle, capacity, unit, layout, keep, alone=len(files) == 1)
     names = dict(zip(map(str, files), short_names(files), strict=True))
 
-    search, parts = search_for(options), []
+    search, parts, skipped, failures = search_for(options), [], [], list(failures)
     for path in tqdm(files, "Reading", leave=False, unit="file", delay=1, disable=None):
         try:
-            columns = search_table(path, search, encoding, decimal, sheet)
+            columns = search_table(path, search, *map(given.get, ("encoding", "decimal", "sheet")))
             parts.append(read_file(str(path), names[str(path)], columns, options))
+        except EarlierResult:
+            skipped.append(str(path))
         except (ValueError, pl.exceptions.PolarsError) as error:
             failures.append(Failure(str(path), str(error).partition("\n")[0]))
-    if not failures:
-        _check_effects(
-            parts, kept, cell=cell, unit=unit, encoding=encoding, decimal=decimal, sheet=sheet
-        )
+    effective = {f"keep {name}" for name in keep if any(name in part.frame for part in parts)}
+    effective = effective.union(*(part.options for part in parts))
 
     parts, mismatched, common = in_one_unit(parts)
-    frame = one_table(parts, names, kept)
-    return Exports(frame, tuple(part.note for part in parts), (*failures, *mismatched), common)
+    frame, notes = one_table(parts, names, keep), tuple(part.note for part in parts)
+    return Exports(frame, notes, (*failures, *mismatched), common, tuple(skipped)), effective
 
 
-def _check(
-    paths: list[Path], layout: str | None, keep: tuple[str, ...], decimal: str | None
-) -> None:
+def _check(layout: str | None, keep: tuple[str, ...], decimal: str | None) -> None:
     check_decimal(decimal)
-    if not paths:
-        raise ValueError("paths names no file or folder")
     if layout not in (None, *LAYOUTS):
         raise ValueError(f"layout must be one of {', '.join(LAYOUTS)}; got {layout!r}")
     for name in keep:
@@ -104,11 +118,7 @@ def _unit(name: str | None) -> Unit | None:
     return None if name is None else CAPACITY_UNITS[squeezed(name)]
 
 
-def _check_effects(parts: list[Part], keep: tuple[str, ...], **options: str | None) -> None:
-    effective = set().union(*(part.options for part in parts))
-    for option, value in options.items():
-        if value is not None and option not in effective:
-            raise ValueError(f"{option}={value!r} has no effect: {_WITHOUT_EFFECT[option]}")
-    for name in keep:
-        if not any(name in part.frame for part in parts):
-            raise ValueError(f"keep={name!r} has no effect: no file has that column")
+def check_effects(effective: Collection[str], options: Mapping[str, str | None]) -> None:
+    for option, why in _WITHOUT_EFFECT.items():
+        if options.get(option) is not None and option not in effective:
+            raise ValueError(f"{option}={options[option]!r} has no effect: {why}")

@@ -11,6 +11,8 @@ PER_CYCLE, RUNNING_TOTALS, TIME_SERIES, RESUMED = LAYOUTS = (
     "resumed",
 )
 SCHEMA = {"cell": pl.String, "cycle": pl.Float64, "capacity": pl.Float64, "left_out": pl.String}
+DROPPED_REASON = "dropped_because"
+"""The column by which the command's table of dropped points is told from a record."""
 _LAYOUT_WORDS = {
     PER_CYCLE: "one row per cycle",
     RUNNING_TOTALS: "running totals",
@@ -38,12 +40,16 @@ class Note:
     """What was skipped, renumbered, renamed or assumed."""
 
     @property
-    def description(self) -> str:
-        size = f"{counted(self.cells, 'cell')}, {counted(self.cycles, 'cycle')}"
+    def method(self) -> str:
+        """The layout, the unit and the columns."""
         unit = f"in {self.unit}" if self.unit else "with no unit"
         columns = ", ".join(f"{role} {name!r}" for role, name in self.columns.items())
-        parts = f"{size} from {_LAYOUT_WORDS[self.layout]} {unit}", columns, *self.remarks
-        return f"{self.path}: {'; '.join(parts)}"
+        return f"{_LAYOUT_WORDS[self.layout]} {unit}; {columns}"
+
+    @property
+    def description(self) -> str:
+        size = f"{counted(self.cells, 'cell')}, {counted(self.cycles, 'cycle')}"
+        return "; ".join([f"{self.path}: {size} from {self.method}", *self.remarks])
 
     def __str__(self) -> str:
         return self.description
@@ -68,6 +74,8 @@ class Exports:
     failures: tuple[Failure, ...]
     unit: str | None
     """The unit of `capacity`: "Ah", a specific one such as "mAh/g", "%", or None if unknown."""
+    skipped: tuple[str, ...] = ()
+    """The files that hold jaxreg's own results."""
 
     def __repr__(self) -> str:
         cells = counted(self.frame["cell"].n_unique(), "cell")

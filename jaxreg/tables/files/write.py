@@ -3,6 +3,7 @@
 import datetime
 import math
 import os
+from collections.abc import Collection
 from pathlib import Path
 from typing import IO, Any
 
@@ -86,13 +87,16 @@ _WRITERS: dict[str, Any] = {
 }
 
 
-def check_destination(path: str | os.PathLike[str]) -> None:
-    """Raise a `ValueError` now if `write_table` could not write there."""
+def check_destination(
+    path: str | os.PathLike[str], extensions: Collection[str] | None = None
+) -> None:
+    """Raise a `ValueError` now if a table, or a file with such an extension, cannot go there."""
+    extensions = extensions or _WRITERS
     target = Path(os.path.realpath(path))
     if target.exists() and not target.is_file():
         problem = "this is a folder, not a file" if target.is_dir() else "this is not a plain file"
-    elif Path(path).suffix.lower() not in _WRITERS:
-        problem = f"the name must end in one of {', '.join(_WRITERS)}"
+    elif Path(path).suffix.lower() not in extensions:
+        problem = f"the name must end in one of {', '.join(extensions)}"
     elif not target.parent.is_dir():
         problem = "its folder does not exist"
     elif not all(os.access(part, os.W_OK) for part in (target, target.parent) if part.exists()):

@@ -1,0 +1,231 @@
+"""Running the battery command."""
+
+import argparse
+import collections
+import dataclasses
+import itertools
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import polars as pl
+
+import jaxreg
+from jaxreg import battery
+from jaxreg.battery.exports import Exports, Failure, Note
+from jaxreg.battery.exports.reading import check_effects
+from jaxreg.battery.exports.results import DROPPED_REASON
+from jaxreg.battery.overview import backtest_table, overview
+from jaxreg.battery.report.page import EXTENSIONS
+from jaxreg.cli import fleet_inputs as inputs
+from jaxreg.cli.fleet_inputs import SPELLINGS
+from jaxreg.cli.options import check_level, given, in_options, same_file, speaking_of
+from jaxreg.cli.printing import counted, format_table, printable
+from jaxreg.tables.files import check_destination, write_table
+from jaxreg.tables.names import nearest
+
+SOME_FILES_UNREAD = 3
+_OUTPUTS = "out", "dropped", "report"
+_NEEDS = {"pooled": "compare", "temperature_unit": "arrhenius", "rate": "arrhenius"}
+_LISTED = 5
+
+
+def _say(text: object) -> None:
+    print(printable(str(text)))
+
+
+def _warn(text: str) -> None:
+    print(f"jaxreg: warning: {printable(text)}", file=sys.stderr)
+
+
+def _check(options: argparse.Namespace) -> None:
+    check_level(options.level)
+    inputs.amount(options.nominal)
+    for name in given(options, _NEEDS):
+        if getattr(options, _NEEDS[name]) is None:
+            raise ValueError(f"{SPELLINGS[name]} applies only to --{_NEEDS[name]}")
+    outputs = given(options, _OUTPUTS)
+    for name, path in outputs.items():
+        check_destination(path, EXTENSIONS if name == "report" else None)
+    for first, second in itertools.combinations(outputs, 2):
+        if same_file(outputs[first], outputs[second]):
+            raise ValueError(f"--{first} and --{second} name the same file")
+
+
+def _paths(exports: Exports) -> list[str]:
+    return [entry.path for entry in (*exports.notes, *exports.failures)]
+
+
+def _spare_inputs(options: argparse.Namespace, paths: Sequence[str]) -> None:
+    for name, output in given(options, _OUTPUTS).items():
+        if os.path.exists(output) and any(same_file(output, path) for path in paths):
+            raise ValueError(f"{output}: --{name} would overwrite an input file")
+
+
+def _account(exports: Exports, whose: str) -> None:
+    """Files that were read alike share a line."""
+    alike: dict[str, list[Note]] = collections.defaultdict(list)
+    for note in exports.notes:
+        alike[note.method].append(note)
+    for method, notes in alike.items():
+        more = f" and {counted(len(notes) - 1, 'more file')}" * (len(notes) > 1)
+        cells, cycles = sum(n.cells for n in notes), sum(n.cycles for n in notes)
+        size = f"{counted(cells, 'cell')}, {counted(cycles, 'cycle')}"
+        _say(f"Read {whose}{notes[0].path}{more}: {size} from {method}")
+    remarks = collections.defaultdict(list)
+    for note in exports.notes:
+        for remark in note.remarks:
+            remarks[remark].append(note.path)
+    for remark, paths in itertools.islice(remarks.items(), _LISTED):
+        _say(f"  {paths[0]}{f' and {len(paths) - 1:,} more' * (len(paths) > 1)}: {remark}")
+    if len(remarks) > _LISTED:
+        _say(f"  and {counted(len(remarks) - _LISTED, 'more remark')}, which --report lists")
+    for path in exports.skipped:
+        _say(f"Skipped {path}, which is an earlier result")
+    sys.stdout.flush()
+    for failure in exports.failures:
+        _warn(f"{failure.path} was not read: {in_options(failure.reason, SPELLINGS)}")
+
+
+def _read(options: argparse.Namespace) -> tuple[Exports, Exports | None, pl.DataFrame | None]:
+    conditions, wanted = inputs.conditions_of(options), inputs.wanted_columns(options)
+    listed = [] if conditions is None else conditions.columns
+    keep = list(dict.fromkeys(name for name in wanted if name not in listed))
+    taken = [] if conditions is None else [options.conditions]
+    exports, effects = inputs.exports_of(options.files, options, keep, taken)
+    taken, reference = [*taken, *_paths(exports)], None
+    if options.reference:
+        nominal = [name for name in keep if name == options.nominal]
+        reference, more = inputs.exports_of(options.reference, options, nominal, taken)
+        taken, effects = [*taken, *_paths(reference)], effects | more
+    _spare_inputs(options, taken)
+    _account(exports, "")
+    if not exports.notes:
+        raise ValueError("no file could be read")
+    if reference is not None:
+        _account(reference, "the reference ")
+        if not reference.notes:
+            raise ValueError("--reference gave no further file that could be read")
+        if reference.unit and exports.unit not in (None, reference.unit):
+            raise ValueError(f"--reference is in {reference.unit}, and the cells in {exports.unit}")
+    for name in keep:
+        if not exports.frame[name].count():
+            close = nearest(name, listed)
+            hint = f"Did you mean {close!r}?" if close else "Give it in the table of --conditions."
+            raise ValueError(f"no file has a column {name!r}. {hint}")
+    if not exports.failures:
+        shared = ("encoding", "decimal") if conditions is not None else ()
+        check_effects({*effects, *shared}, given(options, inputs.FILE_OPTIONS))
+    return exports, reference, conditions
+
+
+def _fit(
+    options: argparse.Namespace,
+    exports: Exports,
+    reference: Exports | None,
+    conditions: pl.DataFrame | None,
+) -> battery.Fleet:
+    frames = [found.frame for found in (exports, reference) if found is not None]
+    nominal: Any = None
+    if stated := inputs.amount(options.nominal):
+        nominal = inputs.nominal_capacity(stated, exports)
+    elif options.nominal is not None:
+        taken = [*exports.frame.columns, *([] if conditions is None else conditions.columns)]
+        for k, found in enumerate(filter(None, (exports, reference))):
+            frames[k], nominal = inputs.with_nominal(found, options.nominal, conditions, taken)
+    names = exports.frame["cell"].unique(maintain_order=True)
+    if conditions is not None and 0 < len(
+        absent := names.filter(~names.is_in(conditions["cell"].implode()))
+    ) < len(names):
+        _warn(f"--conditions has no row for {counted(len(absent), 'cell')}, such as {absent[0]!r}")
+    if options.no_clean:
+        frames = [frame.drop("left_out") for frame in frames]
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".* fits are not ok", jaxreg.FitWarning)  # Said below.
+        return battery.fit(
+            frames[0].cast({"cell": pl.Enum(names)}),  # The cells keep the files' order.
+            nominal=nominal,
+            reference=frames[1] if reference is not None else None,
+            conditions=conditions,
+            clean=not options.no_clean,
+            **given(options, ("threshold", "model", "level")),
+        )
+
+
+def _analyses(options: argparse.Namespace, fleet: battery.Fleet) -> list[Any]:
+    found: list[Any] = []
+    with warnings.catch_warnings(action="ignore", category=jaxreg.FitWarning):  # In the summaries.
+        if options.compare:
+            found.append(fleet.compare(options.compare, **given(options, ["pooled"])))
+        if options.arrhenius is not None:
+            others = [name for name in options.compare or () if name != options.arrhenius]
+            known = given(options, ("temperature_unit", "rate"))
+            found.append(fleet.arrhenius(options.arrhenius, covariates=others, **known))
+    return found
+
+
+def _all_files(exports: Exports, reference: Exports | None) -> Exports:
+    both = [found for found in (exports, reference) if found is not None]
+    notes = tuple(note for found in both for note in found.notes)
+    failures = tuple(
+        Failure(failure.path, in_options(failure.reason, SPELLINGS))
+        for found in both
+        for failure in found.failures
+    )
+    return dataclasses.replace(exports, notes=notes, failures=failures)
+
+
+def _readable(cells: pl.DataFrame) -> pl.DataFrame:
+    def cycles(value: pl.Expr) -> pl.Expr:
+        return value.cast(pl.Int64, strict=False)
+
+    shown = cells.select(
+        "cell",
+        "model",
+        cycles(pl.col("last_cycle")),
+        pl.col("fade_rate").fill_nan(None).round_sig_figs(3),
+        cycles(pl.col("knee", "life").round()),
+        cycles(pl.col("life_low").floor()),
+        pl.when(pl.col("life_high").is_infinite())
+        .then(pl.lit("open"))
+        .otherwise(cycles(pl.col("life_high").ceil()).cast(pl.String))
+        .str.pad_start(len("life_high"))
+        .alias("life_high"),
+        "life_kind",
+        note=(pl.when("ok").then(pl.lit("")).otherwise(pl.col("status") + " ") + pl.col("note")),
+    )
+    return shown if (shown["note"] != "").any() else shown.drop("note")
+
+
+def run(options: argparse.Namespace) -> int:
+    _check(options)
+    with speaking_of(SPELLINGS):
+        exports, reference, conditions = _read(options)
+        fleet = _fit(options, exports, reference, conditions)
+    cells = fleet.cells().cast({"cell": pl.String})
+    if options.out is not None:
+        write_table(cells, options.out)
+    if options.dropped is not None:
+        dropped = fleet.dropped().drop("row").rename({"reason": DROPPED_REASON})
+        write_table(dropped.cast({"cell": pl.String}), options.dropped)
+    if options.out is None:
+        print(f"\n{format_table(_readable(cells))}")
+    print("", *map(printable, overview(fleet, exports.unit)), sep="\n")
+
+    with speaking_of(SPELLINGS):
+        analyses = _analyses(options, fleet)
+        scores = fleet.backtest() if options.backtest else None
+    if scores is not None:
+        print(f"\n{backtest_table(scores).text()}")
+    for found in analyses:
+        print(f"\n{found.summary().replace('pooled=True', '--pooled')}")
+    files = _all_files(exports, reference)
+    if options.report is not None:
+        fleet.report(options.report, exports=files, backtest=scores, analyses=analyses)
+    if outputs := given(options, _OUTPUTS):
+        print(f"\nWrote {', '.join(outputs.values())}.")
+    if files.failures:
+        _warn(f"{counted(len(files.failures), 'file')} could not be read; see above")
+    return SOME_FILES_UNREAD if files.failures else 0
