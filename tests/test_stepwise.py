@@ -36,12 +36,12 @@ CASES = {
     "p_value_backward": ("y", {**LEVELS, "direction": "backward"}),
     "poisson": ("count", COUNTS),
     "poisson_backward": ("count", {**COUNTS, "direction": "backward", "criterion": "bic"}),
-    "gamma": ("time", {"family": "gamma", "link": "log"}),
 }
 # Each of these compiles for several seconds more.
 if os.environ.get("JAXREG_ALL_FAMILIES"):
     CASES |= {
         "poisson_p_value": ("count", {**COUNTS, **LEVELS, "p_enter": 0.1}),
+        "gamma": ("time", {"family": "gamma", "link": "log"}),
         "binomial": ("event", {"family": "binomial"}),
         "negative_binomial": ("burst", {"family": "negative_binomial"}),
     }
@@ -64,6 +64,31 @@ def test_the_steps_are_those_of_r(case):
     separated = found.arrays.status & Status.SEPARATION != 0
     assert (found.arrays.ok | separated).all()
     assert separated[3] == (response == "count")
+
+
+def test_a_search_by_p_value_never_returns_to_a_model():
+    rng = np.random.default_rng(0)
+    for level in (0.2, 0.4, 0.6):
+        frame = SETS.assign(y=rng.normal(size=len(SETS)))
+        options = {"by": "set", "p_enter": level, "p_remove": level}
+        found = jaxreg.stepwise(f"y ~ {R['scope']}", frame, "both", "p_value", **options)
+        for _, path in found.path.groupby("set"):
+            models = list(itertools.accumulate(({t} for t in path["term"]), set.__xor__))
+            assert len(set(map(frozenset, models))) == len(models)
+
+
+def test_auto_mpg(data_folder):
+    cars = pd.read_csv(data_folder / "mpg.csv").eval(
+        """cyl_56 = 5 <= cylinders <= 6
+        cyl_8 = cylinders == 8
+        europe = origin == 'europe'
+        japan = origin == 'japan'""",
+        engine="python",
+    )
+    found = jaxreg.stepwise("mpg ~ .", cars.drop(columns=["cylinders", "origin", "name"]))
+    order = "weight model_year cyl_56 horsepower japan europe displacement"
+    assert found.terms == order.split()
+    assert round(found.path["aic"].iloc[-1], 2) == round(found.fit.arrays.aic, 2) == 2027.57
 
 
 def least_squares(X, y, columns):

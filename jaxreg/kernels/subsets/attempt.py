@@ -72,7 +72,7 @@ def _careful_fit(problem: Problem, rule: Rule, chosen: Bool[Array, " p"]) -> Any
     """The estimator itself, on the search's rows, with the other columns 0."""
     (X, y, _, offset, *_), weights, p = problem.data, problem.rows.weights, len(chosen)
     room = rule.terms.most_columns(rule.largest)
-    places = jnp.argsort(~chosen, stable=True)[:room] if room < p else slice(None)
+    places: Any = jnp.argsort(~chosen, stable=True)[:room] if room < p else slice(None)
     X = jnp.where(chosen[places], X[:, places], 0)
     options: dict[str, Any] = {"errors": Errors(), "effort": Effort.CAREFUL}
     if rule.family is None or rule.link is None:

@@ -103,7 +103,7 @@ def _allowed(problem: Problem, terms: Terms, rank: Array, aliasing: bool) -> tup
     needs = np.zeros(terms.count, np.int32)
     for term, needed in terms.needs:
         needs[term] |= bits[needed]
-    for term in np.flatnonzero(needs):
+    for term in np.flatnonzero(needs).tolist():
         allowed &= (subsets & bits[term] == 0) | (subsets & needs[term] == needs[term])
 
     def adds_rank(k: Array, allowed: Array) -> Array:

@@ -111,6 +111,7 @@ class LeastSquares(NamedTuple):
         self, space: Space, tableau: Tableau, model: Array, open_: Array, rss: Array, rank: Array
     ) -> tuple[Array, Array]:
         """An aliased column may take the place of one that leaves, so then each exit is tried."""
+        assert space.floors is not None
         terms = self.terms
         real = (space.squares(space.columns) > space.floors) & ~tableau.inside
         aliased = (real[:-1] & terms.columns(model)).any()

@@ -55,7 +55,7 @@ def _empty_columns(data: Data) -> Bool[Array, " p"]:
     wanted = ~jnp.isnan(data.y)
     if data.weights is not None:
         wanted &= data.weights != 0
-    return (jnp.isnan(data.X) | ~wanted[:, None]).all(axis=0)
+    return (jnp.isnan(data.X) | ~wanted[:, None]).all(axis=0) & wanted.any()
 
 
 def _intercept(design: Design, rows: Rows, effort: Effort) -> Bool[Array, " p"]:

@@ -1,5 +1,6 @@
 """What is known of a model that has been fitted, and the criteria that follow from it."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
@@ -89,9 +90,8 @@ class Scorer:
         return state, *(jax.tree.map(lambda x, k=k: x[k], scores) for k in (-1, slice(-1)))
 
     def alone(self, model: Array) -> Scores:
-        return self._pooled(
-            self._each(lambda *own: self.fitter.alone(*own, model), self.known, self.start)
-        )
+        fit = functools.partial(self.fitter.alone, model=model)
+        return self._pooled(self._each(fit, self.known, self.start))
 
 
 class Criterion(NamedTuple):
@@ -105,6 +105,7 @@ class Criterion(NamedTuple):
         return self.nobs - scores.rank
 
     def _formula(self, scores: Scores, adjusted: Array) -> Array:
+        assert scores.misfit is not None
         uses, rank = self.settings.uses, scores.rank.astype(self.nobs.dtype)
         penalty = jnp.where(uses("bic"), jnp.log(self.nobs), 2)
         information = scores.misfit + penalty * (rank + self.rule.has_extra_parameter)
@@ -124,6 +125,7 @@ class Criterion(NamedTuple):
         """Lower is better, on the scale of a deviance, which `tie` is for."""
         if scores.error is not None:
             return self.nobs * jnp.log(scores.error)
+        assert scores.misfit is not None
         # −2 log-likelihood is n log RSS and a constant, and the second logarithm is of few values.
         logs = jnp.log(self.nobs - jnp.arange(len(self.rule.terms.owners) + 1))
         return self._formula(scores, scores.misfit - self.nobs * logs[scores.rank])
@@ -148,7 +150,7 @@ class Criterion(NamedTuple):
             p_values = f_tail(share * left / df, df, left)
             half = (left + df / 2 - 1) * jnp.log1p(share) / 2
         else:
-            assert self.rule.family is not None
+            assert self.rule.family and self.rule.family.dispersion
             half = gain / self.rule.family.dispersion / 2
             p_values = f_tail(2 * half / df, df, jnp.inf)
         # The leading term of the χ² tail still ranks p-values that underflow.

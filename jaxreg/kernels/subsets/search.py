@@ -35,8 +35,8 @@ class _Move(NamedTuple):
 
 class _State(NamedTuple):
     choice: Choice
-    count: Int[Array, ""]
-    """Models on the path so far."""
+    models: Int[Array, ""]
+    """How many are on the path so far."""
     move: _Move
     fitter: Any
     visited: Bool[Array, "steps t"] | None
@@ -144,7 +144,7 @@ def search(problem: Problem, scorer: Scorer, criterion: Criterion, skip: Array) 
         return _State(choice, count + 1, following, fitter, visited)
 
     def unfinished(state: _State) -> Array:
-        return ~skip & ((state.move.term >= 0) | (state.count == 0)) & (state.count < length)
+        return ~skip & ((state.move.term >= 0) | (state.models == 0)) & (state.models < length)
 
     none = jnp.zeros(terms.count, bool)
     model = jnp.where(settings.from_full, ~problem.empty, problem.forced)

@@ -14,7 +14,18 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from jaxreg.kernels.factor import epsilon, safe_divide
-from jaxreg.kernels.products import row_sums, weigh
+from jaxreg.kernels.products import add_up, row_sums, weigh
+
+_SPELT_OUT = 16
+
+
+def _sums(values: Float[Array, "... m"]) -> Float[Array, "..."]:
+    """XLA would hand many short sums to a library call, whose set-up outweighs them."""
+    return (
+        add_up(jnp.unstack(values, axis=-1))
+        if values.shape[-1] <= _SPELT_OUT
+        else row_sums(values)[0]
+    )
 
 
 class Space(NamedTuple):
@@ -24,7 +35,7 @@ class Space(NamedTuple):
     fitting: Float[Array, " m"] | None
     scoring: Float[Array, " m"] | None
     floors: Float[Array, " k"] | None
-    """A residual sum of squares that counts as 0. None if no column depends on others."""
+    """A sum of squares that counts as 0. None if no column, nor y, is close to the others."""
 
     def squares(self, vectors: Float[Array, "... m"]) -> Float[Array, "..."]:
         return row_sums(weigh(self.fitting, vectors**2))[0]
@@ -51,7 +62,7 @@ class Tableau(NamedTuple):
     def pivot(self, space: Space, j: Array, wanted: ArrayLike = True) -> "Tableau":
         """With column j moved in or out, if that is `wanted`."""
         vector, recipe, leaving = self.vectors[j], self.recipes[j], self.inside[j]
-        (products,) = row_sums(self.vectors * weigh(space.fitting, vector))
+        products = _sums(self.vectors * weigh(space.fitting, vector))
         # Across the two sides an overlap is a regression coefficient, which the recipes hold.
         across = jnp.where(leaving, self.recipes[:, j], -recipe)
         inverse = jnp.where(wanted, safe_divide(1, products[j]), 0)
@@ -101,11 +112,13 @@ def each_toggled(tableau: Tableau, space: Space) -> tuple[Float[Array, " p"], In
     vectors, residuals, leaving = tableau.vectors[:-1], tableau.vectors[-1], tableau.inside[:-1]
     weighted = weigh(space.fitting, vectors)
     squares, products = row_sums(weighted * vectors, weighted * residuals)
-    moves = leaving | (True if space.floors is None else squares > space.floors[:-1])
-    shares = safe_divide(jnp.where(leaving, tableau.recipes[-1, :-1], products), squares)
+    overlaps = jnp.where(leaving, tableau.recipes[-1, :-1], products)
+    shares, change = safe_divide(overlaps, squares), 1 - 2 * leaving.astype(jnp.int32)
+    if space.floors is None:
+        return tableau.loss(space) - change * shares * overlaps, change
+    moves = leaving | (squares > space.floors[:-1])
     after = residuals - jnp.where(moves[:, None], shares[:, None] * vectors, 0)
-    change = moves.astype(jnp.int32) - 2 * leaving.astype(jnp.int32)
-    return row_sums(weigh(space.scoring, after**2))[0], change
+    return row_sums(weigh(space.scoring, after**2))[0], change * moves
 
 
 def toggled(

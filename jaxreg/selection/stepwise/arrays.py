@@ -138,7 +138,7 @@ def on_arrays(
     if options.scheme is None:
         refuse('criterion="cv"', n_groups=n_groups)
     rule = options.rule(_terms(p, terms, keep, requires), n)
-    folds = options.scheme and options.scheme.for_arrays(n, dtype, n_groups)
+    folds = options.scheme.for_arrays(n, dtype, n_groups) if options.scheme else None
     return run(
         rule,
         options.settings,

@@ -1,7 +1,6 @@
 """A search on a formula and a frame, for each group of its rows."""
 
 import dataclasses
-import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -23,7 +22,7 @@ from jaxreg.tables.setup import set_up
 
 
 def _rows(
-    frame: Any, formula: str, options: Options, **model: Any
+    formula: str, frame: Any, options: Options, **model: Any
 ) -> tuple[ModelData, Estimator, Folded | None]:
     model |= {"family": options.family, "link": options.link}
     if options.scheme is None:
@@ -71,7 +70,7 @@ def _search(
     designs = _fold_designs(folded) if folded and folded.learns else None
 
     def search(bucket: Bucket) -> Any:
-        X, folds = data.fixed.padded(bucket), folded and folded.for_bucket(bucket)
+        X, folds = data.fixed.padded(bucket), folded.for_bucket(bucket) if folded else None
         if barred is not None:
             X = np.where(barred[bucket.members, None], np.nan, np.asarray(X))
         return run(
@@ -101,13 +100,12 @@ def on_frame(
     context: Mapping[str, Any],
     **model: Any,
 ) -> TableSelection:
-    rows = functools.partial(
-        _rows, formula=formula, options=options, dtype=dtype, context=context, **model
-    )
-    data, estimator, folded = rows(frame)
+    model |= {"dtype": dtype, "context": context}
+    data, estimator, folded = _rows(formula, frame, options, **model)
     terms, original, barred = scope.candidates(data, keep), data.frame, None
     if empty := scope.empty_columns(data, terms):
-        data, estimator, folded = rows(scope.with_stand_ins(data, empty))
+        filled = scope.with_stand_ins(data, empty)
+        data, estimator, folded = _rows(formula, filled, options, **model)
         terms = scope.candidates(data, keep)
         barred = np.zeros((len(data.segments), terms.count), bool)
         for k, term in enumerate(data.fixed.terms):

@@ -14,6 +14,7 @@ from jaxreg.selection.stepwise.scope import reads
 from jaxreg.selection.stepwise.searched import Searched
 from jaxreg.tables import estimates, per_row, prediction
 from jaxreg.tables.frames import Frame, Text
+from jaxreg.tables.model import Model
 from jaxreg.tables.multiplicity import adjusted
 from jaxreg.tables.names import find_column, spelt_alike
 from jaxreg.tables.report import Report, Section
@@ -47,7 +48,8 @@ class GroupFits:
     def _coefficients(self, level: float, exponentiate: bool) -> tuple[dict[str, Any], np.ndarray]:
         """The columns of `tidy` as (groups, p), and which entries count."""
         searched, data = self.searched, self.searched.model.data
-        owner, columns = searched.terms.owner, {}
+        owner = searched.terms.owner
+        columns: dict[str, np.ndarray] = {}
         shown = searched.present[:, owner]
         # A level that a group lacks spoils other coefficients only if its factor is selected.
         factors = data.fixed.categoricals.items()
@@ -82,9 +84,13 @@ class GroupFits:
         formulas = Text(kind[:, None], texts)
         return model.grouping.table(estimates.statistics(model) | {"formula": formulas})
 
+    def _covering(self, chosen: np.ndarray) -> Model:
+        """A design needs a column, and one that no group selected has a coefficient of 0."""
+        return self.searched.only(chosen if chosen.any() else ~chosen)
+
     def augment(self) -> Any:
         """As `TableFit.augment`, from each group's own model."""
-        return per_row.augment(self.searched.only(self.searched.present.any(axis=0)))
+        return per_row.augment(self._covering(np.asarray(self.searched.present.any(axis=0))))
 
     def predict(
         self,
@@ -111,7 +117,7 @@ class GroupFits:
         for groups, chosen in searched.agreeing(gaps):
             own = rows.only(groups[rows.segments.owner])
             if own.segments.rows or not len(frame):
-                part = searched.only(chosen)
+                part = self._covering(chosen)
                 found = prediction.predict_columns(part, frame, own, request, warn=True)
                 for name, values in found.items():
                     results.setdefault(name, np.full(len(frame), np.nan))[own.positions()] = values

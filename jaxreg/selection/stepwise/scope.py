@@ -10,8 +10,10 @@ import pandas as pd
 
 from jaxreg.kernels.subsets.terms import Terms
 from jaxreg.selection.stepwise.options import term_structure
-from jaxreg.tables.data import ModelData, missing_rows, numbers
+from jaxreg.tables.data import ModelData, numbers
 from jaxreg.tables.design import Design
+from jaxreg.tables.expressions import Expression
+from jaxreg.tables.factors import Factor
 from jaxreg.tables.formula import Term, label, parse
 from jaxreg.tables.frames import Frame
 from jaxreg.tables.names import find_column, spelt_alike
@@ -81,14 +83,14 @@ def reads(data: ModelData, term: Term) -> set[str]:
 
 def _wanted_rows(data: ModelData) -> np.ndarray:
     """Among all rows, those with a response and some weight."""
-    response, weights = (
-        key and data.variables[key].evaluate(data.frame, data.everything)[0]
-        for key in (data.formula.response, data.roles.weights)
-    )
-    missing = missing_rows([response])
+
+    def values(key: Expression) -> Factor:
+        return data.variables[key].evaluate(data.frame, data.everything)[0]
+
+    missing, weights = values(data.formula.response).missing(), data.roles.weights
     wanted = np.ones(data.everything.segments.rows, bool) if missing is None else ~missing
-    if data.roles.weights is not None and weights is not None:
-        wanted &= numbers(data.roles.weights, weights, "weights") != 0
+    if weights is not None:
+        wanted &= numbers(weights, values(weights), "weights") != 0
     return wanted
 
 
@@ -117,8 +119,10 @@ def with_stand_ins(data: ModelData, empty: dict[str, np.ndarray]) -> Frame:
     for name, groups in empty.items():
         gaps = rows.positions(groups[rows.segments.owner])
         known = np.flatnonzero(~np.asarray(pd.isna(frame.column(name))))
+        # A complete row's value cannot become NaN in a transform.
+        complete = np.intersect1d(known, data.rows.positions(), assume_unique=True)
         source = np.arange(len(frame))
-        source[gaps] = np.resize(known, len(gaps))
+        source[gaps] = np.resize(complete if len(complete) else known, len(gaps))
         columns[name] = frame.pick(name, source) if len(known) else np.arange(1.0, len(frame) + 1)
     return Frame(frame.build(columns, {}))
 
