@@ -36,9 +36,9 @@ def score(cells, rows):
     )
 
 
-def stopped(rows, stops, **options):
+def stopped(rows, stops, model="auto"):
     rows = rows[rows["cycle"] <= np.asarray(stops)[rows["cell"].cat.codes]]
-    return score(battery.fit(rows, nominal=1.1, **options).cells(), rows)
+    return score(battery.fit(rows, nominal=1.1, model=model).cells(), rows)
 
 
 def test_whole_records_give_the_published_lives_and_knees(severson):
@@ -64,7 +64,8 @@ def test_half_of_a_fleet_foretells_the_other_half(severson, cut, error, width):
         np.where(rng.permutation(123) < 62, np.inf, life * rng.uniform(cut, cut + 0.2, 123))
         for _ in range(20)
     )
-    found = pd.DataFrame(stopped(rows, stops) for stops in splits).mean()
+    # A life that is learnt from the fleet does not depend on the curve, so the quickest serves.
+    found = pd.DataFrame(stopped(rows, stops, "linear") for stops in splits).mean()
     assert found["error"] <= error and found["coverage"] >= 0.9 and found["width"] < width
 
 

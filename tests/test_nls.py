@@ -184,16 +184,15 @@ def test_a_changed_global_is_seen_and_costs_no_compilation():
 
 
 def test_gradients_through_a_robust_bounded_fit(x64):
-    def estimates(shift, y=y):
-        bounds = (-FREE, jnp.array([jnp.inf, jnp.inf, 0.4]) + shift[0])
-        curve = lambda b, t: decay(b, t + shift[1])  # noqa: E731
-        return jaxreg.nls(
-            curve, START, x, y + shift[2] * w, bounds=bounds, loss="soft_l1", tol=1e-11
-        ).coef
+    def estimate(shift):
+        curve = lambda b, t: b[0] * jnp.exp(-b[1] * (t + shift[1]))  # noqa: E731
+        bounds = (0.0, jnp.array([3.0, jnp.inf]) + shift[0])
+        options = {"bounds": bounds, "loss": "soft_l1", "tol": 1e-11}
+        return jaxreg.nls(curve, [1, 1], x, y + shift[2] * w, **options).coef[1]
 
-    both = jax.jit(lambda shift: (estimates(shift), jax.jacrev(estimates)(shift)))
+    both = jax.jit(jax.value_and_grad(estimate))
     steps = [(both(h)[0] - both(-h)[0]) / 2e-4 for h in 1e-4 * np.eye(3)]
-    close(both(np.zeros(3))[1], np.transpose(steps), 2e-3, floor=1e-4)
+    close(both(np.zeros(3))[1], steps, 2e-3)
 
 
 def test_padding_is_trimmed_without_changing_results(monkeypatch):

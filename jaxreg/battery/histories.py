@@ -100,7 +100,7 @@ class Histories:
 
         recent = self.recent
         gap = (recent.at(last) - end) / recent.fade
-        fallen = (recent.at(last) <= end) | (y1 < end - 2 * recent.scatter)
+        fallen = (recent.at(last) <= end) | (y1 < end - 2 * self._lines(0.9 * x0, x0).scatter)
         crossed = (lead >= _ROWS_BELOW) | ((lead > 0) & fallen)
         doubt = 2 * recent.scatter / recent.fade
         nearly = (recent.fade > 0) & (gap + doubt <= _JUST_SHORT * last)

@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.spatial import KDTree
+from threadpoolctl import threadpool_limits
 
 from jaxreg.battery.landmarks import Examples
 from jaxreg.battery.remaining import Regression
@@ -44,6 +45,18 @@ def _distances(known: np.ndarray, states: np.ndarray) -> np.ndarray:
     return np.array([KDTree(known[:, k:]).query(states[:, k:])[0] for k in (1, 0)])
 
 
+def _held_out(
+    examples: Examples, cells: np.ndarray, whole: Regression
+) -> tuple[np.ndarray, np.ndarray]:
+    """The standardised errors for these finished cells, and their distances from the others."""
+    held = np.isin(examples.cell, cells)
+    tested, known = examples.take(held), examples.state[examples.finished & ~held]
+    mean, sd = Regression.of(examples.take(~held), whole).predict(tested.state)
+    return abs(tested.remaining - mean) / sd, _distances(
+        whole.standard(known), whole.standard(tested.state)
+    )
+
+
 @dataclasses.dataclass(frozen=True)
 class Lesson:
     regression: Regression
@@ -65,17 +78,12 @@ class Lesson:
         cells, first = np.unique(done.cell, return_index=True)
         if len(cells) < ENOUGH_CELLS:
             return None
-        whole, errors, distances = Regression.of(examples), [], []
-        by_life = cells[np.argsort(done.end[first], kind="stable")]
-        for fold in range(_FOLDS):
-            held = by_life[fold::_FOLDS]
-            tested, rest = (
-                done.take(np.isin(done.cell, held, invert=side)) for side in (False, True)
-            )
-            regression = Regression.of(examples.take(~np.isin(examples.cell, held)), whole)
-            mean, sd = regression.predict(tested.state)
-            errors.append(abs(tested.remaining - mean) / sd)
-            distances.append(_distances(whole.standard(rest.state), whole.standard(tested.state)))
+        # These products are small, and BLAS threads would only wait for each other.
+        with threadpool_limits(1, "blas"):
+            whole = Regression.of(examples)
+            by_life = cells[np.argsort(done.end[first], kind="stable")]
+            folds = (_held_out(examples, by_life[k::_FOLDS], whole) for k in range(_FOLDS))
+            errors, distances = zip(*folds, strict=True)
         normal = t_critical(level, np.inf)
         # The quantile itself rests on only so many cells.
         multiple = (

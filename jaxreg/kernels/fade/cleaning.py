@@ -55,7 +55,7 @@ def _smoothings(y: Float[Array, " n"], count: Array) -> list[Array]:
     # A first row that is low, or last rows that are high, must not pass for the trend.
     before = jnp.maximum(y[0], y[jnp.minimum(1, count - 1)])
     recent = y[jnp.maximum(count - jnp.arange(1, 8), 0)]
-    after = jnp.minimum(recent[0], jnp.maximum(recent[3:5].max(), recent[5:].max()))
+    after = jnp.minimum(recent[0], jnp.maximum(recent[1::2], recent[2::2]).min())
     inside = jnp.where(jnp.arange(len(y)) < count, y, after)
     values = jnp.concatenate([jnp.full(_PADDING, before), inside, jnp.full(_PADDING, after)])
     found = []

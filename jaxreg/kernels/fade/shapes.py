@@ -123,6 +123,11 @@ def _two_exponentials(s: Values, a: Values, b: Values) -> tuple[Values, Values]:
     return slow, _exp(b * s) - slow
 
 
+def _slower_first(c: Values, a: Values, b: Values, span: Span) -> list[Values]:
+    one, other = _exponential(c[2] - c[3], a, span), _exponential(c[3], b, span)
+    return list(np.where(abs(a) <= abs(b), [*one, *other], [*other, *one]))
+
+
 def _sigmoid_column(s: Values, a: Values, b: Values) -> tuple[Values]:
     """The logistic of rate a, less its value at the start, scaled to end at 1."""
     growth, whole, odds = _exp(a * (s + 0.5)), _exp(a), _exp(_midpoint(a, b))
@@ -188,7 +193,7 @@ _SHAPES = (
     Shape(
         "double_exponential",
         ("amplitude_1", "rate_1", "amplitude_2", "rate_2"),
-        lambda c, a, b, span: [*_exponential(c[2] - c[3], a, span), *_exponential(c[3], b, span)],
+        _slower_first,
         _two_exponentials,
         (Range(-10, 10, 0.1), Range(-100, 100, 0.1)),
         constant=False,
