@@ -111,7 +111,7 @@ class Search:
         distinct = np.unique(np.column_stack([rows, positions]), axis=0)
         cells = cells[distinct[:, 0].astype(int)]
         found = self._means.polish(shape, cells, np.arcsin(distinct[:, 1:]))
-        return Starts(cells, found.angles, np.nan_to_num(found.rss, nan=np.inf))
+        return Starts(cells, np.asarray(found.angles), np.nan_to_num(found.rss, nan=np.inf))
 
     def _contenders(self, starts: Starts) -> Starts:
         """Distinct valleys that block means cannot rank below the deepest, deepest first."""

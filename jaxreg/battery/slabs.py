@@ -58,8 +58,8 @@ class Slabs:
         def in_slab(members: np.ndarray) -> Polished:
             index, own = int(slab_of[members[0]]), cells[members]
             starts = self._offsets[own] - self._offsets[self._edges[index]]
-            buffers: Any = map(Shared, self._buffers(index, shape))
-            record: Any = Record(*buffers, starts, self.records.sizes[own], self.weights[own])
+            own_rows = starts, self.records.sizes[own], self.weights[own]
+            record = Record._make([*map(Shared, self._buffers(index, shape)), *own_rows])
             selected = Shared(Selected.of(shape))
             return self.engine.map(polish, selected, record, angles[members], footprint=_TILE_BYTES)
 

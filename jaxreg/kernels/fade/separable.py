@@ -97,19 +97,19 @@ def _sums(
 
 
 class Record(NamedTuple):
-    """`count` rows from `start` on, in buffers that have a window to spare after them."""
+    """`size` rows from `start` on, in buffers that have a window to spare after them."""
 
     s: Float[Array, " buffer"]
     y: Float[Array, " buffer"]
     start: Int[Array, ""]
-    count: Int[Array, ""]
+    size: Int[Array, ""]
     weights: Float[Array, " window"]
     """The same in each window."""
 
-    def summed(self, sums: Callable[[Array, Array, Array], Array], size: int) -> Array:
+    def summed(self, sums: Callable[[Array, Array, Array], Array], width: int) -> Array:
         def add(state: tuple[Array, Array]) -> tuple[Array, Array]:
             row, so_far = state
-            used = jnp.arange(WINDOW) < self.count - row
+            used = jnp.arange(WINDOW) < self.size - row
             s, y = (
                 jnp.where(
                     used,
@@ -123,8 +123,8 @@ class Record(NamedTuple):
             return row + WINDOW, so_far + sums(s, y, jnp.where(used, self.weights, 0))
 
         # Zeros that vary over the batch spare vmap a second pass over the body.
-        first = 0 * self.count, jnp.zeros(size) * self.count
-        return lax.while_loop(lambda state: state[0] < self.count, add, first)[1]
+        first = 0 * self.size, jnp.zeros(width) * self.size
+        return lax.while_loop(lambda state: state[0] < self.size, add, first)[1]
 
 
 class Polished(NamedTuple):
@@ -183,7 +183,7 @@ def polish(selected: Selected, record: Record, angles: Float[Array, " 2"]) -> Po
         noise = jnp.sqrt(floor * per) / 16
         return jnp.log(rss + floor), per * gradient * speed, hessian, noise, details
 
-    blanks = tuple(jnp.full(shape, jnp.nan) * record.count for shape in ((), 4, (6, 6)))
+    blanks = tuple(jnp.full(shape, jnp.nan) * record.size for shape in ((), 4, (6, 6)))
     found = minimise(
         derivatives,
         angles,
