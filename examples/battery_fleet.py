@@ -1,53 +1,62 @@
-"""Fit a fade curve to every cell in one call, and find each cell's most influential reading.
+"""Find every cell's knee and life, check the forecasts, and compare temperatures.
 
-    python examples/battery_fleet.py [FILE]
+    python examples/battery_fleet.py [FILE...] [--nominal AH] [--report PAGE]
 
-FILE is a table with the columns `cell`, `cycle` and
-`discharge_capacity_ah`, such as the 124 cells of Severson, Attia et al., Nature Energy 4, 383
-(2019). Without one, a fleet is simulated. The curve is a quartic in the cycle number: it describes
-a record, and must not be extrapolated.
+FILE is a long table, a cycler's export or a folder of them. Without one, 60 cells are simulated
+at three temperatures, and half of them are stopped before the end of their life.
 """
 
 import argparse
 
-import numpy as np
 import polars as pl
 
-import jaxreg
-from jaxreg.tables.files import read_table
+from jaxreg import battery
 
-COLUMNS = ["cell", "cycle", "discharge_capacity_ah"]
-
-
-def simulate_fleet() -> pl.DataFrame:
-    rng = np.random.default_rng(0)
-    lives = rng.integers(400, 2000, 100)
-    cell, cycle = np.nonzero(np.arange(2000) < lives[:, None])
-    capacity = 1.08 - 0.04 * cycle / lives[cell] - 0.16 * (cycle / lives[cell]) ** 4
-    capacity += rng.normal(0, 0.002, len(cell)) - 0.03 * (rng.random(len(cell)) < 0.001)
-    return pl.DataFrame(dict(zip(COLUMNS, (cell, cycle, capacity), strict=True)))
+SHOWN = "cell", "model", "last_cycle", "knee", "life", "life_low", "life_high", "life_kind"
 
 
-def report(readings: pl.DataFrame) -> None:
-    fits = jaxreg.fit("discharge_capacity_ah ~ poly(cycle, 4)", readings, by="cell")
-    cells = fits.glance().join(fits.influential(1, label="cycle"), "cell", "left")
-    print(f"{len(cells)} cells, {cells['nobs'].sum():,} readings, {cells['ok'].sum()} fits ok")
-    print("cell       cycles      R²  sd, mAh  max Cook  at cycle  rstudent")
-    for cell in cells.sort("cell").iter_rows(named=True):
-        print(f"{cell['cell']!s:10} {cell['nobs']:6}", end=" ")
-        if not cell["ok"]:
-            print(cell["status"])
-            continue
-        print(
-            f"{cell['r_squared']:7.4f} {1000 * cell['sigma']:8.2f} "
-            f"{cell['cooks_distance']:9.3f} {cell['cycle']:9.0f} {cell['rstudent']:9.1f}"
-        )
+def show(fleet: battery.Fleet) -> None:
+    cells = fleet.cells()
+    print(f"{len(cells)} cells, {cells['ok'].sum()} fits ok. An infinite life_high is an open end.")
+    print(cells.select(SHOWN).with_columns(pl.selectors.float().round()))
+
+
+def simulated() -> battery.Fleet:
+    print("SIMULATED cells, with an activation energy of 0.3 eV. These are not measurements.")
+    readings = pl.DataFrame(battery.simulated_fleet(60, activation_energy=0.3).to_dict("list"))
+    fleet = battery.fit(readings, nominal=1.1)
+    show(fleet)
+    truth = readings.group_by("cell").agg(pl.first("true_life"))
+    running = fleet.cells().join(truth, "cell").filter(pl.col("life_basis") != "record")
+    held = running.filter(pl.col("true_life").is_between("life_low", "life_high"))
+    print(f"The interval holds the true life of {len(held)} of the {len(running)} running cells.")
+    print(fleet.compare("temperature"), fleet.arrhenius("temperature"), sep="\n\n")
+    return fleet
+
+
+def main(options: argparse.Namespace) -> None:
+    exports = battery.read(options.files) if options.files else None
+    if exports is None:
+        fleet = simulated()
+    else:
+        unread = "\n".join(f"Not read: {failure}" for failure in exports.failures)
+        if not exports.notes:
+            raise ValueError(unread or "there is no record among these files")
+        print(*exports.notes, *filter(None, [unread]), sep="\n")
+        fleet = battery.fit(exports, nominal=options.nominal)
+        show(fleet)
+    if options.report:
+        fleet.report(options.report, exports=exports)
 
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-parser.add_argument("file", nargs="?", metavar="FILE")
-path = parser.parse_args().file
+parser.add_argument("files", nargs="*", metavar="FILE")
+parser.add_argument("--nominal", type=float, metavar="AH", help="default: the initial capacity")
+parser.add_argument("--report", metavar="PAGE", help="write an HTML page")
 try:
-    report(read_table(path, columns=COLUMNS, labels=["cell"]) if path else simulate_fleet())
+    with pl.Config(
+        tbl_hide_dataframe_shape=True, tbl_hide_column_data_types=True, tbl_width_chars=120
+    ):
+        main(parser.parse_args())
 except (OSError, ValueError, TypeError) as error:
     parser.exit(1, f"{error}\n")

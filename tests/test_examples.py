@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-import statsmodels.api as sm
 
 ROOT = Path(__file__).parents[1]
 
@@ -116,20 +115,20 @@ def test_pseudoreplication(example):
 
 def test_battery_fleet_on_seversons_cells(example, data_folder):
     path = data_folder / "battery" / "severson_capacity.csv"
-    summary, _, *lines = example("battery_fleet.py", path).splitlines()
-    assert summary == "123 cells, 100,208 readings, 123 fits ok"
-    printed = {line.split()[0]: line.split()[1:] for line in lines}
-    for name, cell in list(pd.read_csv(path).groupby("cell"))[::10]:
-        fit = sm.OLS(
-            cell["discharge_capacity_ah"].to_numpy(), np.vander(cell["cycle"] / 1000, 5)
-        ).fit()
-        cooks = fit.get_influence().cooks_distance[0]
-        assert printed[name][1] == f"{fit.rsquared:.4f}"
-        assert printed[name][3:5] == [f"{cooks.max():.3f}", str(cell["cycle"].iloc[cooks.argmax()])]
+    output = example("battery_fleet.py", path, "--nominal", 1.1)
+    assert "123 cells, 123 fits ok" in output and "SIMULATED" not in output
+    published = pd.read_csv(path.with_name("severson_cells.csv")).set_index("cell")["cycle_life"]
+    rows = re.findall(r"^│ (b\dc\d+) +(?:┆ \S+ +){3}┆ (\S+)", output, re.MULTILINE)
+    assert len(rows) == 10
+    for name, life in rows:
+        assert float(life) == pytest.approx(published[name], 0.01)
 
 
 def test_battery_fleet_without_a_file_and_with_a_wrong_one(example, tmp_path, capsys):
-    assert "100 fits ok" in example("battery_fleet.py")
+    output = example("battery_fleet.py")
+    assert output.startswith("SIMULATED") and "60 fits ok" in output
+    low, high = re.search(r"^eV +\S+ +(\S+) +(\S+)", output, re.MULTILINE).groups()
+    assert float(low) < 0.3 < float(high)
     (tmp_path / "cells.csv").write_text(
         "cell,cycle,discharge_capacity_ah\na,1,full\na,2,1.1\na,3,1\n"
     )

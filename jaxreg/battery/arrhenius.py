@@ -13,6 +13,7 @@ from jaxreg.battery.analysis import Analysis
 from jaxreg.battery.censored import Censored
 from jaxreg.battery.conditions import printed
 from jaxreg.battery.design import Condition, Sample, design_of, has_full_rank, names_of
+from jaxreg.battery.exports.results import counted
 from jaxreg.battery.speeds import RATES, Speeds, speeds
 from jaxreg.battery.table import Table, as_numbers
 from jaxreg.battery.temperatures import Scale, check_possible, scale_of
@@ -108,9 +109,9 @@ class Arrhenius:
 
     def _notes(self) -> list[str]:
         censored = np.count_nonzero(~self.speeds.exact[self.sample.used])
-        why = "have not got that far" if self.rate in ("life", "loss") else "show no fade"
+        why = "not yet that far" if self.rate in ("life", "loss") else "no fade"
         notes = {
-            f"{censored:,} of the cells {why}, and count as censored.": censored,
+            f"Censored ({why}): {counted(censored, 'cell')}.": censored,
             "Life goes as this rate to the power -2: for life, double the energy and square "
             "the factors.": self.rate == "sqrt",
             f"The line bends (p = {self.curvature_p:.2g}), so one energy does not describe all "

@@ -64,9 +64,9 @@ def _life(view: View, cells: np.ndarray, ax: Axes | None) -> Figure:
     ends = f"cycles to {100 * analysis.threshold:g}% of {view.basis} capacity"
     name_axes(panel, ends, "" if named else "cells, by life")
     canvas.legend(_groups(view, cells))
-    arrow = "An arrow has no upper end, and its hollow point is only a guess." * unbounded.any()
+    arrow = "An arrow has no upper end, and its hollow point is only a guess."
     title = f"Life, with {100 * analysis.level:g}% intervals"
-    return canvas.finish(title, [_sampled(view, cells), str(arrow)])
+    return canvas.finish(title, [_sampled(view, cells), arrow if unbounded.any() else ""])
 
 
 def _cell(cell: CellView, top: Axes, bottom: Axes) -> dict[str, Any]:

@@ -48,6 +48,9 @@ class CellView(NamedTuple):
         low, high = (core.min(), core.max()) if len(core) else (0.0, 1.0)
         if low - 4 * (high - low) <= self.end_capacity <= high + 4 * (high - low):
             low, high = min(low, self.end_capacity), max(high, self.end_capacity)
+        # Changes far under a percent must not look like a collapse.
+        spare = max(0.02 * abs(high) - (high - low), 0) / 2
+        low, high = low - spare, high + spare
         reach = 0.3 * (high - low)
         shown = np.append(every[(every > low - reach) & (every < high + reach)], [low, high])
         return padded(shown.min(), shown.max())

@@ -13,15 +13,6 @@ from jaxreg.battery.views import View
 from jaxreg.tables.report import number
 
 MAX_ROWS, _MAX_CONDITIONS = 5_000, 20
-Columns = dict[str, list[Any]]
-
-
-def results(view: View) -> Columns:
-    """The columns of `Fleet.cells` that the page shows."""
-    frame = nw.from_native(view.fleet.cells())
-    return {name: frame[name].to_list() for name in _SHOWN}
-
-
 _SHOWN = (
     "model",
     "status",
@@ -39,6 +30,13 @@ _SHOWN = (
     "note",
 )
 _BASES = {"record": "its record", "fleet": "the fleet", "curve": "its own curve", "": ""}
+Columns = dict[str, list[Any]]
+
+
+def results(view: View) -> Columns:
+    """The columns of `Fleet.cells` that the page shows."""
+    frame = nw.from_native(view.fleet.cells())
+    return {name: frame[name].to_list() for name in _SHOWN}
 
 
 def _whole(value: float) -> str:
@@ -47,13 +45,17 @@ def _whole(value: float) -> str:
 
 def _interval(low: float, high: float) -> str:
     if math.isinf(high):
-        return tag("span", f"{_whole(np.floor(low))} or more (open)", class_="open")
+        return tag("span", f"≥ {_whole(np.floor(low))} (open)", class_="open")
     return f"{_whole(np.floor(low))} to {_whole(np.ceil(high))}" if math.isfinite(low) else "-"
 
 
 def _fade(columns: Columns, cell: int) -> str:
     rate, low, high = (100 * columns[f"fade_rate{end}"][cell] for end in ("", "_low", "_high"))
-    return number(rate, 3) + f" ± {number((high - low) / 2, 2)}" * math.isfinite(low)
+    margin = (high - low) / 2
+    if not 1e-9 < margin < math.inf:
+        return number(rate, 3)
+    decimals = max(1 - math.floor(math.log10(margin)), 0)
+    return f"{rate:.{decimals}f} ± {margin:.{decimals}f}"
 
 
 def _knee(columns: Columns, cell: int) -> str:

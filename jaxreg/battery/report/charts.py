@@ -3,11 +3,11 @@
 import numpy as np
 
 from jaxreg.battery.report.markup import Markup, joined, tag
-from jaxreg.battery.report.svg import Panel, picture
+from jaxreg.battery.report.svg import Panel, picture, ticks
 from jaxreg.battery.views import GROUPS, CellView, Points, View, padded, reason_colour
 
 _WIDE = 440, 300
-_LINE_POINTS = 150
+_LINE_POINTS, _NAMED, _LETTERS = 150, 20, 30
 _CROSS = "m-2-2l4 4m0-4l-4 4m2-2"
 
 
@@ -44,7 +44,7 @@ def fleet_chart(view: View, cells: np.ndarray) -> Markup:
     return picture(
         *_WIDE,
         "Each cell's capacity by cycle, with the threshold",
-        panel.y_axis(f"% of {view.basis} capacity", 7),
+        panel.y_axis(f"% of {view.basis} capacity", ticks(*y, 7)),
         panel.x_axis("cycle", 6),
         tag("g", *lines, class_="fleet few" if len(cells) <= 20 else "fleet"),
         panel.level(threshold, class_="threshold"),
@@ -66,12 +66,17 @@ def life_chart(view: View, cells: np.ndarray) -> Markup:
         if life < limit:
             fill = "#fff" if np.isinf(high) else colour
             marks += [tag("circle", cx=x, cy=f"{panel.down(life):.1f}", r=radius, fill=fill)]
-        label = f"{view.names[cell]}: {view.life_words(cell)}"
+        name = view.names[cell]
+        if len(cells) <= _NAMED:
+            place = f"translate({x - 5:.1f} {panel.bottom - 4})rotate(-90)"
+            text = name if len(name) <= _LETTERS else f"{name[: _LETTERS - 1]}…"
+            marks += [tag("text", text, transform=place, class_="start")]
+        label = f"{name}: {view.life_words(cell)}"
         bars.append(_linked(cell, tag("g", *marks, stroke=colour), label))
     return picture(
         *_WIDE,
         "Each cell's life with its interval",
-        panel.y_axis("life in cycles", 7),
+        panel.y_axis("life in cycles", ticks(0, limit, 7)),
         panel.x_axis("cells, from the shortest life to the longest", 0),
         tag("g", *bars, class_="lives"),
     )
@@ -80,14 +85,15 @@ def life_chart(view: View, cells: np.ndarray) -> Markup:
 def _residuals(cell: CellView, x: tuple[float, float], dots: str) -> Markup:
     largest = np.nan_to_num(abs(cell.residuals)).max(initial=0)
     reach = 1.1 * max(largest, 1e-6 * abs(cell.limits()[1])) or 1
-    panel = Panel(58, 184, 346, 240, x, (-reach, reach))
+    panel = Panel(64, 184, 346, 240, x, (-reach, reach))
     points = panel.marks(cell.kept.cycle, cell.residuals, class_=dots)
-    return joined([panel.y_axis("residual", 5), panel.x_axis("cycle", 5), points])
+    values = ticks(0, reach, 4)[-1] * np.array([-1, 0, 1])
+    return joined([panel.y_axis("residual", values), panel.x_axis("cycle", 5), points])
 
 
 def cell_chart(cell: CellView, unit: str | None) -> Markup:
     x = _cycles(cell.kept.cycle, *(points.cycle for points in cell.dropped.values()))
-    panel, (cycles, mean) = Panel(58, 6, 346, 170, x, cell.limits()), cell.curve
+    panel, (cycles, mean) = Panel(64, 6, 346, 170, x, cell.limits()), cell.curve
     outline = (
         np.append(cycles, cycles[::-1]),
         np.append(mean + cell.margin, (mean - cell.margin)[::-1]),
@@ -97,11 +103,11 @@ def cell_chart(cell: CellView, unit: str | None) -> Markup:
         360,
         276,
         f"Capacity, fitted curve and residuals of {cell.name}",
-        panel.y_axis(f"capacity, {unit}" if unit else "capacity", 6),
+        panel.y_axis(f"capacity, {unit}" if unit else "capacity", ticks(*panel.y, 6)),
         panel.line(*outline, class_="band"),
         panel.marks(*cell.kept, class_=dots),
         panel.line(cycles, mean, class_="curve"),
-        tag("text", cell.hidden_threshold, x=62, y=166, class_="start")
+        tag("text", cell.hidden_threshold, x=68, y=166, class_="start")
         if cell.hidden_threshold
         else panel.level(cell.end_capacity, class_="threshold"),
         panel.level(panel.y[0], class_="axis"),

@@ -66,9 +66,9 @@ class Panel(NamedTuple):
     def upright(self, x: float, **style: Any) -> Markup:
         return self.line(np.full(2, x), np.array(self.y), **style)
 
-    def y_axis(self, title: str, most: int) -> Markup:
+    def y_axis(self, title: str, values: np.ndarray) -> Markup:
         parts, middle = [], (self.top + self.bottom) // 2
-        for value in ticks(*self.y, most):
+        for value in values:
             place = {"x": self.left - 5, "y": round(self.down(value)) + 4}
             parts += [self.level(value, class_="grid")]
             parts += [tag("text", _label(value), class_="end", **place)]
