@@ -25,6 +25,11 @@ from jaxreg.kernels.status import Status
 
 if TYPE_CHECKING:
     from jaxreg import battery
+    from jaxreg.selection.penalised import elastic_net, elastic_net_cv, kernel_ridge
+    from jaxreg.selection.screening import screen
+    from jaxreg.selection.stability import knockoffs, selection_frequencies
+    from jaxreg.selection.stepwise import best_subset, stepwise
+    from jaxreg.selection.validation import cross_validate
     from jaxreg.simulation.power import power
     from jaxreg.simulation.resampling import bootstrap, permutation_test
     from jaxreg.simulation.sample_size import sample_size
@@ -34,9 +39,9 @@ if TYPE_CHECKING:
     from jaxreg.tables.fit import fit
     from jaxreg.tables.result import TableFit
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
-# These load pandas, so they are imported on first use.
+# These are slow to import, or load pandas, so they wait for their first use.
 _LAZY = {
     "compare": "tables.compare",
     "fit": "tables.fit",
@@ -74,13 +79,19 @@ __all__ = [
     "TableFit",
     "batched",
     "battery",
+    "best_subset",
     "bootstrap",
     "compare",
+    "cross_validate",
     "diagnostics",
+    "elastic_net",
+    "elastic_net_cv",
     "fit",
     "glm",
     "influence",
+    "kernel_ridge",
     "kernels",
+    "knockoffs",
     "lmm",
     "negative_binomial",
     "nls",
@@ -89,7 +100,10 @@ __all__ = [
     "power",
     "random",
     "sample_size",
+    "screen",
+    "selection_frequencies",
     "simulate",
+    "stepwise",
     "tweedie",
 ]
 

@@ -45,7 +45,7 @@ class Request:
             model.require("population=", "lmm")
 
 
-def _arranged(model: Model, new: Frame) -> tuple[Frame, Arrangement]:
+def arrange_new_rows(model: Model, new: Frame) -> tuple[Frame, Arrangement]:
     """The new rows by group. Without any `by` column, they are repeated for every group."""
     grouping, data = model.grouping, model.data
     lagged = any(variable.lags for variable in data.variables.values())
@@ -214,7 +214,7 @@ def predict_columns(
 
 def predict(model: Model, new: Any, request: Request) -> Any:
     request.check(model)
-    frame, rows = _arranged(
+    frame, rows = arrange_new_rows(
         model, model.data.frame if new is None else Frame(new, model.data.frame)
     )
     found = predict_columns(model, frame, rows, request, warn=True)

@@ -18,7 +18,7 @@ from jaxreg.tables.factors import Categorical
 from jaxreg.tables.frames import Frame
 from jaxreg.tables.model import Model
 from jaxreg.tables.names import find_column
-from jaxreg.tables.prediction import _arranged
+from jaxreg.tables.prediction import arrange_new_rows
 
 
 def refuse_random_effects(data: ModelData) -> None:
@@ -97,7 +97,9 @@ class Table:
     ) -> Any:
         """The new rows, with `fitted` from the sum of each one's `terms` and its offset."""
         data = self.model.data
-        frame, rows = _arranged(self.model, data.frame if new is None else Frame(new, data.frame))
+        frame, rows = arrange_new_rows(
+            self.model, data.frame if new is None else Frame(new, data.frame)
+        )
         values = {
             key: data.rowwise_variables[key].recall(frame, rows, data.frame, data.values[key])
             for key in (*data.fixed.factors, *data.roles.offsets)

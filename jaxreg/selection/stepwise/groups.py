@@ -106,7 +106,7 @@ class GroupFits:
         request = prediction.Request(interval, level, scale, False)
         request.check(model)
         given = model.data.frame if new is None else Frame(new, model.data.frame)
-        frame, rows = prediction._arranged(model, given)
+        frame, rows = prediction.arrange_new_rows(model, given)
 
         def incomplete(name: str) -> bool:
             return not spelt_alike(name, frame.names) or pd.isna(frame.column(name)).any()
