@@ -1,0 +1,1 @@
+"""The knockoff filter for one dataset."""

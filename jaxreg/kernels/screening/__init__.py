@@ -1,0 +1,1 @@
+"""Tests of one column against a response. What all columns share is factorised once."""
