@@ -108,7 +108,7 @@ class Arrhenius:
         )
 
     def _notes(self) -> list[str]:
-        censored = np.count_nonzero(~self.speeds.exact[self.sample.used])
+        censored = int((~self.speeds.exact[self.sample.used]).sum())
         why = "not yet that far" if self.rate in ("life", "loss") else "no fade"
         notes = {
             f"Censored ({why}): {counted(censored, 'cell')}.": censored,

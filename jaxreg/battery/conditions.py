@@ -172,6 +172,8 @@ class Comparison:
             notes.append(
                 "A level with one cell has no interval. pooled=True lends it the others' spread."
             )
+        if self.pooled and (failures := self.fit.arrays.failures()):
+            notes.append(f"There are no intervals: the mixed model is {', '.join(failures)}.")
         return [
             report.Section("Fade rate by condition", [about, rates, *filter(None, notes)]),
             report.Section("Differences in fade rate", [printed(self.differences(), 3)]),

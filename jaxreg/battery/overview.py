@@ -32,7 +32,7 @@ def overview(fleet: Fleet, unit: str | None) -> list[str]:
         "below the threshold from the start": below.sum(),
         "with no estimate of life": (~finished & ~running & ~below).sum(),
     }
-    lines = [f"{counted(len(fleet), 'cell')}: {_counts(states)}; {knees or 'none'} with a knee."]
+    lines = [f"{counted(len(fleet), 'cell')}: {_counts(states)}; {knees:,} with a knee."]
     lines.append(_end_of_life(fleet, unit))
     if short := np.count_nonzero(finished & ~analysis.histories.recorded.crossed):
         lines.append(f"Of the finished, {short:,} stopped just short of that.")

@@ -102,7 +102,8 @@ def _cells(view: View, cells: np.ndarray, ax: Axes | None) -> Figure:
     rows = math.ceil(len(cells) / _COLUMNS)
     columns, table = math.ceil(len(cells) / rows), view.fleet.table
     inches = max(6.4, 4.0 * columns) + 1.6, 3.6 * rows + 0.7
-    figure, entries = plt.figure(figsize=inches, layout="constrained"), {}
+    figure = plt.figure(figsize=inches, layout="constrained")
+    entries: dict[str, Any] = {}
     grid = figure.add_gridspec(2 * rows, columns, height_ratios=[3, 1] * rows)
     for k, cell in enumerate(cells):
         row, column = divmod(k, columns)

@@ -1,11 +1,9 @@
 """Running the battery command."""
 
 import argparse
-import collections
 import dataclasses
 import itertools
 import os
-import sys
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -14,13 +12,14 @@ import polars as pl
 
 import jaxreg
 from jaxreg import battery
-from jaxreg.battery.exports import Exports, Failure, Note
+from jaxreg.battery.exports import Exports, Failure
 from jaxreg.battery.exports.reading import check_effects
 from jaxreg.battery.exports.results import DROPPED_REASON
 from jaxreg.battery.overview import backtest_table, overview
 from jaxreg.battery.report.page import EXTENSIONS
 from jaxreg.cli import fleet_inputs as inputs
 from jaxreg.cli.fleet_inputs import SPELLINGS
+from jaxreg.cli.fleet_text import account, readable, warn
 from jaxreg.cli.options import check_level, given, in_options, same_file, speaking_of
 from jaxreg.cli.printing import counted, format_table, printable
 from jaxreg.tables.files import check_destination, write_table
@@ -29,15 +28,6 @@ from jaxreg.tables.names import nearest
 SOME_FILES_UNREAD = 3
 _OUTPUTS = "out", "dropped", "report"
 _NEEDS = {"pooled": "compare", "temperature_unit": "arrhenius", "rate": "arrhenius"}
-_LISTED = 5
-
-
-def _say(text: object) -> None:
-    print(printable(str(text)))
-
-
-def _warn(text: str) -> None:
-    print(f"jaxreg: warning: {printable(text)}", file=sys.stderr)
 
 
 def _check(options: argparse.Namespace) -> None:
@@ -55,38 +45,13 @@ def _check(options: argparse.Namespace) -> None:
 
 
 def _paths(exports: Exports) -> list[str]:
-    return [entry.path for entry in (*exports.notes, *exports.failures)]
+    return [note.path for note in exports.notes] + [failure.path for failure in exports.failures]
 
 
 def _spare_inputs(options: argparse.Namespace, paths: Sequence[str]) -> None:
     for name, output in given(options, _OUTPUTS).items():
         if os.path.exists(output) and any(same_file(output, path) for path in paths):
             raise ValueError(f"{output}: --{name} would overwrite an input file")
-
-
-def _account(exports: Exports, whose: str) -> None:
-    """Files that were read alike share a line."""
-    alike: dict[str, list[Note]] = collections.defaultdict(list)
-    for note in exports.notes:
-        alike[note.method].append(note)
-    for method, notes in alike.items():
-        more = f" and {counted(len(notes) - 1, 'more file')}" * (len(notes) > 1)
-        cells, cycles = sum(n.cells for n in notes), sum(n.cycles for n in notes)
-        size = f"{counted(cells, 'cell')}, {counted(cycles, 'cycle')}"
-        _say(f"Read {whose}{notes[0].path}{more}: {size} from {method}")
-    remarks = collections.defaultdict(list)
-    for note in exports.notes:
-        for remark in note.remarks:
-            remarks[remark].append(note.path)
-    for remark, paths in itertools.islice(remarks.items(), _LISTED):
-        _say(f"  {paths[0]}{f' and {len(paths) - 1:,} more' * (len(paths) > 1)}: {remark}")
-    if len(remarks) > _LISTED:
-        _say(f"  and {counted(len(remarks) - _LISTED, 'more remark')}, which --report lists")
-    for path in exports.skipped:
-        _say(f"Skipped {path}, which is an earlier result")
-    sys.stdout.flush()
-    for failure in exports.failures:
-        _warn(f"{failure.path} was not read: {in_options(failure.reason, SPELLINGS)}")
 
 
 def _read(options: argparse.Namespace) -> tuple[Exports, Exports | None, pl.DataFrame | None]:
@@ -101,11 +66,13 @@ def _read(options: argparse.Namespace) -> tuple[Exports, Exports | None, pl.Data
         reference, more = inputs.exports_of(options.reference, options, nominal, taken)
         taken, effects = [*taken, *_paths(reference)], effects | more
     _spare_inputs(options, taken)
-    _account(exports, "")
+    if not exports.notes and len(exports.failures) == 1:
+        raise ValueError(str(exports.failures[0]))
+    account(exports, "")
     if not exports.notes:
         raise ValueError("no file could be read")
     if reference is not None:
-        _account(reference, "the reference ")
+        account(reference, "the reference ")
         if not reference.notes:
             raise ValueError("--reference gave no further file that could be read")
         if reference.unit and exports.unit not in (None, reference.unit):
@@ -139,7 +106,7 @@ def _fit(
     if conditions is not None and 0 < len(
         absent := names.filter(~names.is_in(conditions["cell"].implode()))
     ) < len(names):
-        _warn(f"--conditions has no row for {counted(len(absent), 'cell')}, such as {absent[0]!r}")
+        warn(f"--conditions has no row for {counted(len(absent), 'cell')}, such as {absent[0]!r}")
     if options.no_clean:
         frames = [frame.drop("left_out") for frame in frames]
     with warnings.catch_warnings():
@@ -177,28 +144,6 @@ def _all_files(exports: Exports, reference: Exports | None) -> Exports:
     return dataclasses.replace(exports, notes=notes, failures=failures)
 
 
-def _readable(cells: pl.DataFrame) -> pl.DataFrame:
-    def cycles(value: pl.Expr) -> pl.Expr:
-        return value.cast(pl.Int64, strict=False)
-
-    shown = cells.select(
-        "cell",
-        "model",
-        cycles(pl.col("last_cycle")),
-        pl.col("fade_rate").fill_nan(None).round_sig_figs(3),
-        cycles(pl.col("knee", "life").round()),
-        cycles(pl.col("life_low").floor()),
-        pl.when(pl.col("life_high").is_infinite())
-        .then(pl.lit("open"))
-        .otherwise(cycles(pl.col("life_high").ceil()).cast(pl.String))
-        .str.pad_start(len("life_high"))
-        .alias("life_high"),
-        "life_kind",
-        note=(pl.when("ok").then(pl.lit("")).otherwise(pl.col("status") + " ") + pl.col("note")),
-    )
-    return shown if (shown["note"] != "").any() else shown.drop("note")
-
-
 def run(options: argparse.Namespace) -> int:
     _check(options)
     with speaking_of(SPELLINGS):
@@ -211,7 +156,7 @@ def run(options: argparse.Namespace) -> int:
         dropped = fleet.dropped().drop("row").rename({"reason": DROPPED_REASON})
         write_table(dropped.cast({"cell": pl.String}), options.dropped)
     if options.out is None:
-        print(f"\n{format_table(_readable(cells))}")
+        print(f"\n{format_table(readable(cells))}")
     print("", *map(printable, overview(fleet, exports.unit)), sep="\n")
 
     with speaking_of(SPELLINGS):
@@ -227,5 +172,5 @@ def run(options: argparse.Namespace) -> int:
     if outputs := given(options, _OUTPUTS):
         print(f"\nWrote {', '.join(outputs.values())}.")
     if files.failures:
-        _warn(f"{counted(len(files.failures), 'file')} could not be read; see above")
+        warn(f"{counted(len(files.failures), 'file')} could not be read; see above")
     return SOME_FILES_UNREAD if files.failures else 0

@@ -65,8 +65,9 @@ def read(
     if not given:
         raise ValueError("paths names no file or folder")
     options = {"cell": cell, "unit": unit, "encoding": encoding, "decimal": decimal, "sheet": sheet}
+    files, failures = table_files(given)
     exports, effective = read_files(
-        *table_files(given), cycle=cycle, capacity=capacity, layout=layout, keep=kept, **options
+        files, failures, cycle=cycle, capacity=capacity, layout=layout, keep=kept, **options
     )
     if not exports.failures:
         check_effects(effective, options)
