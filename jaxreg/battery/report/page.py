@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-import jaxreg
 from jaxreg.battery.arrhenius import Arrhenius
 from jaxreg.battery.conditions import Comparison
 from jaxreg.battery.exports import Exports
@@ -123,7 +122,7 @@ def _body(
         *opening,
         tag("nav", *(tag("a", name, href=f"#{name.lower()}") for name in sections)),
         *(tag("section", tag("h2", name), sections[name], id=name.lower()) for name in sections),
-        tag("p", f"Made by jaxreg {jaxreg.__version__}.", class_="aside"),
+        tag("p", "Made by jaxreg.", class_="aside"),
     )
 
 
