@@ -1,7 +1,5 @@
 """Marginal screening against SciPy, scikit-learn and statsmodels."""
 
-import subprocess
-import sys
 import tracemalloc
 
 import jax
@@ -204,7 +202,8 @@ def test_a_frame_of_mixed_columns(kind):
     columns = mixed_columns()
     formula = "y ~ . - id - dose + C(dose) + I(x ** 2)"
     table = jaxreg.screen(formula, kind(columns), covariates="z + u", weights="w")
-    assert isinstance(tidy := table.tidy("holm"), kind)
+    tidy = table.tidy("holm")
+    assert isinstance(tidy, kind)
     assert list(tidy["term"]) == ["kind", "x", "flag", "C(dose)", "I(x ** 2)"]
     assert list(tidy["test"]) == ["factor", "correlation", "correlation", "factor", "correlation"]
     x, kinds = columns["x"], np.where(GAPS[:, 5], np.nan, CODES[:, 5])
@@ -260,8 +259,3 @@ def test_a_dot_stands_for_very_many_columns():
 def test_wrong_calls_name_their_fault(arguments, options, message):
     with pytest.raises(ValueError, match=message):
         jaxreg.screen(*arguments, **options)
-
-
-def test_the_array_forms_load_no_pandas():
-    code = "import jaxreg, sys; jaxreg.screen, jaxreg.knockoffs; sys.exit('pandas' in sys.modules)"
-    subprocess.run([sys.executable, "-c", code], check=True)

@@ -13,6 +13,7 @@ import jaxreg
 from jaxreg import FitWarning, Status
 from jaxreg.kernels.knockoffs.separation import maximum_entropy
 from jaxreg.kernels.knockoffs.statistic import q_values
+from jaxreg.selection.folds import Scheme
 
 pytestmark = pytest.mark.usefixtures("unoptimised")
 
@@ -87,12 +88,28 @@ def test_failed_replicates_leave_the_denominator(resamples):
     assert_allclose(found.frequency, np.mean(good))
 
 
+def cross_validated_lasso(rows, weights):
+    """Three folds, which keep a row's copies together, and four penalties."""
+    Z, y, w = X[rows, 1:], Y[rows], weights[rows]
+    distinct, unit = np.unique(rows, return_inverse=True)
+    fold = Scheme.of(folds=3).deal(len(distinct))[0][unit]
+    top = abs(Z.T @ (w * (y - np.average(y, weights=w)))).max() / w.sum()
+
+    def fit(penalty, train):
+        return Lasso(penalty, tol=1e-12).fit(Z[train], y[train], w[train])
+
+    def loss(penalty):
+        errors = (w * (y - fit(penalty, fold != k).predict(Z)) ** 2 for k in range(3))
+        return sum(error[fold == k].sum() for k, error in enumerate(errors))
+
+    return abs(fit(min(top * np.geomspace(1, 0.1, 4), key=loss), fold >= 0).coef_) > 1e-10
+
+
 def test_the_lasso_equals_scikit_learn_on_the_same_resamples(resamples):
     weights = np.linspace(0.5, 2, N)
-    options = {"penalty": 0.15, "standardise": False, "replicates": 20}
-    found = jaxreg.selection_frequencies(X, Y, weights=weights, **options)
-    lasso = Lasso(0.15, tol=1e-12)
-    chosen = [lasso.fit(X[rows, 1:], Y[rows], weights[rows]).coef_ != 0 for rows in resamples]
+    options = {"folds": 3, "n_penalties": 4, "min_ratio": 0.1, "standardise": False}
+    found = jaxreg.selection_frequencies(X, Y, weights=weights, replicates=20, **options)
+    chosen = [cross_validated_lasso(rows, weights) for rows in resamples]
     assert_array_equal(found.count, [20, *np.sum(chosen, axis=0)])
 
 

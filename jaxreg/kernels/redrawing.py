@@ -31,7 +31,7 @@ class Units(NamedTuple):
     order: Int[Array, " n"]
     """The rows, with each unit's together."""
     sizes: Int[Array, " slots"]
-    count: Int[Array, ""]
+    found: Int[Array, ""]
     nobs: Int[Array, ""]
     status: Int[Array, ""]
 
@@ -71,11 +71,11 @@ class Redrawing:
         slots = len(units.sizes)
         words = across_keys(lambda keys: blocks(keys, slots)[0])(key)
         if self.fraction is None:
-            chosen = words % jnp.maximum(units.count, 1).astype(jnp.uint32)
-            return chosen.astype(jnp.int32), units.count
-        shuffled = jnp.lexsort((words, jnp.arange(slots) >= units.count)).astype(jnp.int32)
+            chosen = words % jnp.maximum(units.found, 1).astype(jnp.uint32)
+            return chosen.astype(jnp.int32), units.found
+        shuffled = jnp.lexsort((words, jnp.arange(slots) >= units.found)).astype(jnp.int32)
         # The product may fall a rounding error short of a whole number.
-        return shuffled, (self.fraction * units.count + 1e-6).astype(jnp.int32)
+        return shuffled, (self.fraction * units.found + 1e-6).astype(jnp.int32)
 
     def draw(
         self, key: Key[Array, ""], sample: Sample, units: Units, clustered: bool

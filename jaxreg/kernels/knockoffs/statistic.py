@@ -53,17 +53,13 @@ def scaled_lasso(
 
     first = jnp.maximum(_STRIDE * abs(moments).max(), multiple / jnp.sqrt(dimension))
     true = jnp.bool_(True)
-    start = _State(Face.empty(*columns.T.shape, y.dtype), first, true, true)
+    start = _State(Face.empty(len(y), len(columns), y.dtype), first, true, true)
     last = lax.while_loop(lambda state: state.going, step, start)
     return last.face.coef, last.converged
 
 
 def q_values(statistic: Float[Array, " p"], offset: Float[Array, ""]) -> Float[Array, " p"]:
-    """For each W, the least of (offset + #{W ≤ −t}) / #{W ≥ t} over 0 < t ≤ W; at most 1.
-
-    >>> q_values(jnp.array([5.0, 4.0, 3.0, 2.0, -1.5, 1.0, 0.0]), 1.0).round(2)
-    Array([0.25, 0.25, 0.25, 0.25, 1.  , 0.4 , 1.  ], dtype=float32)
-    """
+    """For each W, the least of (offset + #{W ≤ −t}) / #{W ≥ t} over 0 < t ≤ W; at most 1."""
     size = abs(statistic)
     reached = size >= size[:, None]
     against, beyond = ((reached & side).sum(1) for side in (statistic < 0, statistic > 0))

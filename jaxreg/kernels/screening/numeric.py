@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, ArrayLike, Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from jaxreg.kernels.design import centre
 from jaxreg.kernels.effort import Effort, still_needed
@@ -43,7 +43,7 @@ def _report(found: Projection, nobs: Array, status: Array, classes: int | None) 
     if classes is not None:
         return f_test(parts, nobs, status, Status.UNIDENTIFIED)
     test, length = f_test(parts, nobs, status), jnp.sqrt(explained + found.residual)
-    correlation = jnp.sign(found.effects[-1]) * jnp.sqrt(test.r_squared)
+    correlation = jnp.sign(found.effects[-1]) * jnp.sqrt(jnp.asarray(test.r_squared))
     ratio = blank((status & UNUSABLE_DATA != 0) | found.flat, found.y_length / length)
     error = ratio * jnp.sqrt(found.residual / parts.df_resid) / length
     return dataclasses.replace(
@@ -100,11 +100,11 @@ def _masked(x: Float[Array, " n"], basis: Basis, classes: int | None) -> Attempt
         absent=basis.aliased,
     )
     inflation = total(step.factor.variances) * rows.total_weight / basis.total_weight
-    found, trusted = _from_moments(step.effects, *step.totals, anchor, rows.total_weight, basis)
+    found, trusted = _from_moments(step.effects, step.totals[0], anchor, rows.total_weight, basis)
     trusted &= inflation < epsilon(x) ** -0.2 + len(basis.aliased)
     y_length = jnp.where(basis.aliased[-1], 0, basis.y_length / step.factor.whitener[-1, -1])
-    usable: ArrayLike = rows.status & UNUSABLE_DATA == 0
-    needs = still_needed(Effort.MASKED, trusted=trusted | ~usable, clean=True)
+    unusable = rows.status & UNUSABLE_DATA != 0
+    needs = still_needed(Effort.MASKED, trusted=trusted | unusable, clean=True)
     return _report(found._replace(y_length=y_length), rows.nobs, rows.status, classes), needs
 
 

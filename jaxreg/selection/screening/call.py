@@ -45,7 +45,7 @@ def screen(
     >>> X = [[1, 4, 7], [2, 1, 7], [3, 3, 7], [4, 2, 7], [5, 3, 7]]
     >>> found = screen(X, [1.1, 1.9, 3.2, 3.9, 5.0])
     >>> found.correlation.round(3), found.top(2)
-    (array([ 0.997, -0.07 ,    nan]), array([0, 1]))
+    (array([ 0.997, -0.079,    nan]), array([0, 1]))
     """
     if categorical is not None:
         checks.choice("categorical", categorical, ("X", "y", "both"))

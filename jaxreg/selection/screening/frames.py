@@ -108,7 +108,7 @@ def _screen(
             arrays.refuse_for_tables(*adjustments)
         factors[slab.places] = slab.labelled
         for bucket, response in zip(buckets, responses, strict=True):
-            where = np.ix_([0] if bucket is None else bucket.members, slab.places)
+            where = np.ix_(np.arange(1) if bucket is None else bucket.members, slab.places)
             _store(fields, _tests(slab, bucket, response, engine), where, shape)
     lost = data.lost_rows[:, None] & (fields["status"] & UNUSABLE_DATA == 0)
     fields["status"] |= lost * np.int32(Status.MISSING_ROWS.value)

@@ -29,9 +29,9 @@ class Slab(NamedTuple):
 
 
 def _holds_numbers(frame: Frame) -> np.ndarray:
-    dtypes = frame.data.to_native().dtypes if frame.is_pandas else frame.data.to_polars().dtypes
     if frame.is_pandas:
-        return np.array([dtype.kind in "biuf" for dtype in dtypes])
+        return np.array([dtype.kind in "biuf" for dtype in frame.data.to_native().dtypes])
+    dtypes = frame.data.to_polars().dtypes
     # Decimals and the like go one at a time, as they do in any formula.
     plain = {t: t.is_float() or t.is_integer() or t.to_python() is bool for t in set(dtypes)}
     return np.array([plain[dtype] for dtype in dtypes])

@@ -89,8 +89,10 @@ def on_frame(
 ) -> TableFrequencies:
     if resampling.seed.batch_shape:
         raise ValueError("with a formula, all groups share one seed")
-    model = {"family": options.get("family"), "cluster": cluster, "max_columns": MAX_COLUMNS}
-    data, _ = set_up(formula, frame, **model, **roles)
+    family = options.get("family")
+    data, _ = set_up(
+        formula, frame, family=family, cluster=cluster, max_columns=MAX_COLUMNS, **roles
+    )
     if data.random is not None:
         raise ValueError("a selector takes no random effects; cluster= draws their groups whole")
     design, owners = data.fixed, data.fixed.column_terms

@@ -18,7 +18,7 @@ Choice = tuple[jax.Array, jax.Array]
 Selector = Callable[[Sample, jax.Array], Choice]
 """It also takes the unit that each row is a copy of."""
 
-# The resample sets the first few. The others would not reach the selector as they were meant.
+# The resample sets the folds' labels, and `penalty` takes the place of `penalties`.
 _RESERVED = ("holdout", "n_groups", "penalties")
 
 
@@ -62,7 +62,9 @@ def _stepwise(sample: Sample, origin: jax.Array, slots: int, **options: Any) -> 
     return found.selected, found.status
 
 
-def _users(function: Callable[..., Any], sample: Sample, _: jax.Array, **options: Any) -> Choice:
+def _users(
+    function: Callable[..., Any], sample: Sample, origin: jax.Array, **options: Any
+) -> Choice:
     found = function(sample.X, sample.y, **_given(sample), **options)
     status = jnp.asarray(getattr(found, "status", 0), jnp.int32)
     values = getattr(found, "selected", getattr(found, "coef", found))
@@ -81,7 +83,7 @@ def _users(function: Callable[..., Any], sample: Sample, _: jax.Array, **options
 
 def selector_of(selector: Any, slots: int, options: Mapping[str, Any]) -> Selector:
     if callable(selector):
-        chosen = functools.partial(_users, selector, **options)
+        chosen: Callable[..., Choice] = functools.partial(_users, selector, **options)
     else:
         name = checks.choice("selector", selector, ("lasso", "elastic_net", "stepwise"))
         for option in _RESERVED:
