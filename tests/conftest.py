@@ -32,6 +32,20 @@ MOST_PROGRAMS = 300
 
 DATA = Path(os.environ.get("JAXREG_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
+# These start first, so that the workers finish together.
+SLOWEST = ("derivatives", "examples", "glm", "properties", "reference_ols", "reml", "engine")
+SLOWEST += ("long_studies", "reference_glm", "tables_reference")
+
+
+def pytest_configure(config):
+    # pytest-xdist would start the files with the most tests first.
+    config.option.loadscopereorder = False
+
+
+def pytest_collection_modifyitems(items):
+    rank = {f"test_{name}.py": place for place, name in enumerate(SLOWEST)}
+    items.sort(key=lambda item: rank.get(item.path.name, len(rank)))
+
 
 @pytest.fixture(scope="session")
 def data_folder():
@@ -50,12 +64,16 @@ def x64():
 
 @pytest.fixture
 def unoptimised(monkeypatch):
-    """Batches of hundreds compile as those of a few members do, in a third of the time.
+    """Everything compiles as work on a few small members does, in a third of the time.
 
-    It suits tests of what a kernel computes. A study would compile twice under it.
+    The code runs far slower, so this suits checks of what a kernel computes on modest data.
     """
     for module in (plan, program, runner):
-        monkeypatch.setattr(module, "is_slight", lambda members, size: members * size <= 1 << 22)
+        monkeypatch.setattr(module, "is_slight", lambda members, footprint: True)
+    before = jax.config.read("jax_disable_most_optimizations")
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", before)
 
 
 @pytest.fixture(autouse=True, scope="module")

@@ -4,10 +4,18 @@ import json
 import re
 import warnings
 
+import jax
 import numpy as np
 import pandas as pd
 
 import jaxreg
+from jaxreg.batch.plan import compiler_options
+
+
+def quick_jit(function):
+    """`jax.jit` for a large program that runs once, where optimising would be most of the time."""
+    options = compiler_options(jax.devices()[0], False, tiled=False, slight=True)
+    return jax.jit(function, compiler_options=options)
 
 
 def close(actual, expected, rtol=1e-9, floor=0.0):

@@ -1,17 +1,14 @@
 """`jit`, `vmap`, `jvp` and `grad` through the fits, against finite differences."""
 
-import functools
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import jaxreg
-from jaxreg.batch.plan import compiler_options
-from tests.support import close, with_intercept
+from tests.support import close, quick_jit, with_intercept
 
-pytestmark = pytest.mark.usefixtures("x64")
+pytestmark = pytest.mark.usefixtures("x64", "unoptimised")
 
 RNG = np.random.default_rng(5)
 GROUPS = np.arange(32) // 4
@@ -19,11 +16,6 @@ X = with_intercept(RNG.normal(size=32))
 WEIGHTS = RNG.uniform(0.5, 2, 32)
 LEVELS = X @ [1, 0.5] + (RNG.normal(size=(8, 2))[GROUPS] * X).sum(axis=1) + RNG.normal(size=32) / 2
 SIZES = RNG.gamma(2, np.exp(X @ [1.5, 0.4])) + 1
-
-# These programs are large and run once, so optimising them would be most of the time.
-jit = functools.partial(
-    jax.jit, compiler_options=compiler_options(jax.devices()[0], False, tiled=False, slight=True)
-)
 
 
 def summary(fit, *more):
@@ -65,12 +57,17 @@ def test_forward_and_reverse_derivatives_equal_finite_differences(function, y):
     )
     expected = (above - below) / (2 * h)
 
-    value, tangent = jit(lambda *p: jax.jvp(function, p, direction))(*point)
+    mix = rng.normal(size=len(expected))
+
+    @quick_jit
+    def derivatives(*point):
+        # `grad` takes these two steps, and `jvp` shares the first, so one trace serves both.
+        value, forward = jax.linearize(function, *point)
+        return value, forward(*direction), jax.linear_transpose(forward, *point)(mix)
+
+    value, tangent, gradient = derivatives(*point)
     close(value, (above + below) / 2, rtol=1e-7)
     close(tangent, expected, rtol=2e-5)
-
-    mix = rng.normal(size=len(value))
-    gradient = jit(jax.grad(lambda *p: function(*p) @ mix, argnums=(0, 1, 2)))(*point)
     close(
         sum((g * d).sum() for g, d in zip(gradient, direction, strict=True)),
         tangent @ mix,
@@ -86,7 +83,7 @@ def test_second_derivatives_through_a_probit_fit():
 
     h = 1e-3
     expected = (slope(0.2 + h) - 2 * slope(0.2) + slope(0.2 - h)) / h**2
-    close(jit(jax.grad(jax.grad(slope)))(0.2), expected, rtol=1e-4)
+    close(quick_jit(jax.grad(jax.grad(slope)))(0.2), expected, rtol=1e-4)
 
 
 def test_the_intercept_column_has_a_derivative_too():
@@ -98,7 +95,7 @@ def test_the_intercept_column_has_a_derivative_too():
         np.linalg.lstsq(X + 1e-6 * direction, LEVELS)[0]
         - np.linalg.lstsq(X - 1e-6 * direction, LEVELS)[0]
     )
-    close(jit(lambda X: jax.jvp(coef, (X,), (direction,))[1])(X), change / 2e-6, rtol=1e-6)
+    close(quick_jit(lambda X: jax.jvp(coef, (X,), (direction,))[1])(X), change / 2e-6, rtol=1e-6)
 
 
 ESTIMATORS = {
@@ -115,12 +112,12 @@ def test_vmap_equals_the_batched_call_and_failures_spoil_no_gradient(estimator):
     y[1, 3], y[2], y[3], y[4, 0] = np.nan, np.nan, 0, np.inf
     groups = np.tile(GROUPS * 3, (5, 1))
     expected = estimator(X, y, groups)
-    traced = jit(jax.vmap(estimator, (None, 0, 0)))(X, y, groups)
+    traced = quick_jit(jax.vmap(estimator, (None, 0, 0)))(X, y, groups)
     np.testing.assert_array_equal(traced.status, expected.status)
     assert list(expected.ok) == [True, True, False, False, False]
     close(traced.conf_int(), expected.conf_int(), rtol=1e-7)
 
-    @jit
+    @quick_jit
     @jax.grad
     def gradient(X, y):
         fit = estimator(X, y, groups)

@@ -23,6 +23,7 @@ def example(monkeypatch, capsys):
     return run
 
 
+@pytest.mark.usefixtures("unoptimised")
 def test_battery_lessons(example):
     output = example("battery_lessons.py")
     for figure in (
@@ -142,11 +143,15 @@ PAGES = [
     for page in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))
     if ">>>" in page.read_text("utf-8")
 ]
+# Pages that compile many programs and run each briefly.
+UNOPTIMISED = {"models.md", "samplers.md"}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_code_in_the_manual(page):
+def test_the_code_in_the_manual(page, request):
     code = "\n".join(re.findall(r"```pycon\n(.*?)```", page.read_text("utf-8"), re.DOTALL))
+    if page.name in UNOPTIMISED:
+        request.getfixturevalue("unoptimised")
     test = doctest.DocTestParser().get_doctest(code, {}, page.name, str(page), 0)
     failed, attempted = doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE).run(test)
     assert attempted > 0

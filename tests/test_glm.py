@@ -11,6 +11,8 @@ import jaxreg
 from jaxreg import Status
 from tests.support import close, unwarned, with_intercept
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 GRID = with_intercept(np.linspace(-1, 1, 30))
 ARMS = with_intercept(np.arange(30) >= 15)
 
@@ -37,8 +39,7 @@ def test_an_arm_of_zero_counts_is_separation():
     assert np.isnan([*fit.coef, *fit.se, fit.aic, *fit.predict(ARMS)]).all()
 
 
-@pytest.mark.parametrize("link", ["logit", "cloglog"])
-def test_separation_is_found_exactly_where_a_linear_program_finds_it(link):
+def test_separation_is_found_exactly_where_a_linear_program_finds_it():
     rng = np.random.default_rng(0)
     # Rounded predictors give splits with ties as well as clean ones.
     X = with_intercept(rng.normal(size=(300, 12)), *rng.normal(size=(2, 300, 12)).round())
@@ -52,10 +53,11 @@ def test_separation_is_found_exactly_where_a_linear_program_finds_it(link):
 
     expected = np.array([separated(*data) for data in zip(X, y, strict=True)])
     assert 0.2 < expected.mean() < 0.8
-    fit = unwarned(jaxreg.glm, X, y, "binomial", link=link)
-    np.testing.assert_array_equal(
-        fit.status & ~Status.RANK_DEFICIENT.value, expected * Status.SEPARATION
-    )
+    for link in ("logit", "cloglog"):
+        fit = unwarned(jaxreg.glm, X, y, "binomial", link=link)
+        np.testing.assert_array_equal(
+            fit.status & ~Status.RANK_DEFICIENT.value, expected * Status.SEPARATION, link
+        )
 
 
 def test_a_far_point_on_the_right_side_is_not_separation():

@@ -57,6 +57,7 @@ MODELS = {
 pytestmark = pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
 
 
+@pytest.mark.usefixtures("unoptimised")
 @given(
     seed=SEEDS,
     position=POSITIONS,
@@ -68,6 +69,12 @@ def test_a_member_equals_its_fit_alone(model, seed, position, count, chunk_size)
     alone = model.fit(*(values[position % count] for values in data))
     assert alone.ok
     model.same(model.fit(*data, chunk_size=chunk_size)[position % count], alone)
+
+
+@given(seed=SEEDS, position=POSITIONS)
+def test_a_member_of_an_optimised_batch_equals_its_fit_alone(model, seed, position):
+    data = model.draw(seed)
+    model.same(model.fit(*data)[position], model.fit(*(values[position] for values in data)))
 
 
 @given(seed=SEEDS, position=POSITIONS, fault=st.sampled_from(["inf", "empty", "zeros", "copy"]))
@@ -111,6 +118,7 @@ def test_the_units_and_origin_of_a_column_do_not_matter(model, seed, power, shif
         close(ours, theirs, rtol=1e-7, floor=1e-9)
 
 
+@pytest.mark.usefixtures("unoptimised")
 @given(seed=SEEDS, junk=st.sampled_from([np.nan, np.inf, -1e300, 0.0]), in_design=st.booleans())
 def test_a_row_of_weight_zero_or_with_a_nan_is_a_deleted_row(model, seed, junk, in_design):
     X, y, groups = model.draw(seed)
@@ -128,6 +136,7 @@ def test_a_row_of_weight_zero_or_with_a_nan_is_a_deleted_row(model, seed, junk, 
     model.same(model.fit(X, y, groups, weights=~gone), deleted)
 
 
+@pytest.mark.usefixtures("unoptimised")
 @given(seed=SEEDS)
 def test_row_order_does_not_matter(model, seed):
     X, y, groups = model.draw(seed)

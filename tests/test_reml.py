@@ -9,18 +9,21 @@ from jaxreg.kernels.group_factors import GroupFactors
 from jaxreg.kernels.reml import Problem, evaluate
 from jaxreg.kernels.reml_search import directions
 from tests import hard_mixed_sets as hard
-from tests.support import close, with_intercept
+from tests.support import close, quick_jit, with_intercept
 
 
 @pytest.mark.parametrize("model", hard.SETS)
-def test_never_worse_than_an_independent_search_from_many_starts(model):
+def test_never_worse_than_an_independent_search_from_many_starts(model, request):
+    if model != "correlated":
+        request.getfixturevalue("unoptimised")
     sets = [hard.draw(model, index) for index in range(hard.SETS[model])]
     X, y, groups = (np.full((len(sets), hard.ROWS, *core), np.nan) for core in ((2,), (), ()))
     for index, data in enumerate(sets):
         for padded, values in zip((X, y, groups), data, strict=True):
             padded[index, : len(values)] = values
     Z = None if model == "intercept" else X
-    fits = jaxreg.lmm(X, y, groups, Z=Z, correlated=model != "uncorrelated")
+    # Weights spare the compilation of a first pass that would only find the padding.
+    fits = jaxreg.lmm(X, y, groups, Z=Z, correlated=model != "uncorrelated", weights=~np.isnan(y))
     assert fits.ok.all()
 
     first = sum(list(hard.SETS.values())[: list(hard.SETS).index(model)])
@@ -46,7 +49,7 @@ def test_the_trace_formulas_equal_autodiff(x64, reml):
     def value(theta):
         return evaluate(problem, theta, E, reml).value
 
-    @jax.jit
+    @quick_jit
     def both(theta):
         return evaluate(problem, theta, E, reml)[1:3], (
             jax.grad(value)(theta),
@@ -57,6 +60,7 @@ def test_the_trace_formulas_equal_autodiff(x64, reml):
         close(ours, automatic, floor=1e-12)
 
 
+@pytest.mark.usefixtures("unoptimised")
 def test_balanced_groups_give_the_analysis_of_variance():
     rng = np.random.default_rng(1)
     y = rng.normal(size=(200, 9, 1)) * 0.6 + rng.normal(size=(200, 9, 4))
@@ -80,6 +84,7 @@ def test_balanced_groups_give_the_analysis_of_variance():
     close(band.high[:, 0] - band.mean[:, 0], margin, rtol=1e-7)
 
 
+@pytest.mark.usefixtures("unoptimised")
 def test_many_groups_with_text_labels_and_z_tests():
     rng = np.random.default_rng(2)
     groups = rng.permutation(np.repeat(np.arange(20_000), 3))
