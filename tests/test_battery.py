@@ -1,5 +1,7 @@
 """Cleaning, curves, knees and fade rates."""
 
+from datetime import date
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -123,8 +125,8 @@ def test_cleaning_gives_each_point_its_reason():
             [50, 211, *range(300, 310), 480],
         ),
         "check-up": (changed(base, slice(49, None, 50), 1.04), range(49, 500, 50)),
-        "unfinished": (changed(base, [499], 0.6), [499]),
-        "formation": (changed(base, slice(3), 1.08), range(3)),
+        "unfinished": (changed(base, [498, 499], 0.6), [498, 499]),
+        "formation": (changed(base, slice(10), 1.3), range(10)),
     }
     rising = changed(base, slice(10), np.linspace(0.95, 0.995, 10))
     table = long_table({name: values for name, (values, _) in cases.items()} | {"rising": rising})
@@ -152,6 +154,19 @@ def test_a_real_knee_is_never_removed():
     cells["sparse"] = sparse, changed(1.08 - 2e-5 * sparse, [10], 0.7)
     found = battery.fit(long_table(cells)).cells()
     assert (found["dropped"] == 0).all() and (found["life_kind"] == "observed").all()
+    # One step down may be a change in the test, so it bounds no life.
+    assert found["cell"][np.isinf(found["life_high"])].tolist() == ["death", "step"]
+
+
+def test_sparse_check_ups_in_any_unit_of_time():
+    days = np.arange(0.0, 1001, 100)
+    cells = {
+        "days": (days, 1 - 0.2 * (days / 1400) ** 0.3),
+        "years": (days / 365, 1 - 0.2 * (days / 750) ** 0.5),
+    }
+    found = battery.fit(long_table({k: (x, noisy(y, 1e-4)) for k, (x, y) in cells.items()})).cells()
+    assert (found["dropped"] == 0).all()
+    close(found["life"], [1400, 750 / 365], 0.02)
 
 
 def test_knees_are_reported_only_where_fade_turns_steep():
@@ -161,10 +176,12 @@ def test_knees_are_reported_only_where_fade_turns_steep():
         "after an elbow": 1.08 + 0.15 * np.expm1(-N / 20) - 5e-5 * N + turn,
         "gradual": KNEE,
         "not yet": KNEE[:400],
+        "parabola": 1.08 - 8e-7 * N**2,
         "slowing": 1.08 - 0.01 * N**0.5,
+        "step": 1.08 - 2e-4 * N - 0.08 * (N > 330),
     }
     found = battery.fit(long_table({name: noisy(values) for name, values in cells.items()})).cells()
-    assert found["knee_kind"].tolist() == ["knee"] * 3 + ["no knee yet"] * 2
+    assert found["knee_kind"].tolist() == ["knee"] * 3 + ["no knee yet"] * 4
     close(found["knee"][:2], 350, 0.01)
     assert (
         found["knee_onset"][0] == found["knee"][0]
@@ -225,7 +242,14 @@ def test_polars_with_recognised_columns_marks_and_conditions():
     frame = pl.DataFrame(columns).with_columns(
         left_out=pl.when(pl.col("Cycle_Index") == 9).then(pl.lit("moved"))
     )
-    conditions = pl.DataFrame({"cell": ["8", "007"], "rated": [2.2, 1.1], "life": ["long", None]})
+    conditions = pl.DataFrame(
+        {
+            "cell": ["8", "007"],
+            "rated": [2.2, 1.1],
+            "life": ["long", None],
+            "made": [date(2020, 1, 1)] * 2,
+        }
+    )
     fleet = battery.fit(frame, nominal="rated", conditions=conditions)
     found = fleet.cells()
     assert found["Cell ID"].to_list() == ["007", "8"] and found["life_"].to_list() == [None, "long"]

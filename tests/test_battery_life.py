@@ -113,6 +113,21 @@ def test_twenty_reference_cells_are_enough_but_only_for_cells_like_them():
         battery.fit(rows, nominal=1.1, reference=finished[finished["cell"] != "sim-01"])
 
 
+def test_a_fleet_does_not_vouch_for_another_chemistry_or_a_knee_just_begun():
+    n = np.arange(1.0, 511)
+    odd = {
+        "knee": (1.08 - 0.2 * (n / 6000) ** 0.5, 6000),
+        "linear": (1.08 - 0.2 * n / 1000 - 1.8e-3 * np.maximum(n - 500, 0), 550),
+    }
+    for fade, (capacity, life) in odd.items():
+        reference = battery.simulated_fleet(30, fade=fade, finished=1)
+        capacity = capacity + np.random.default_rng(0).normal(0, 5e-4, len(n))
+        cell = battery.fit(
+            {"cycle": n, "capacity": capacity}, nominal=1.1, reference=reference
+        ).cells()
+        assert cell["life_low"][0] < life and np.isinf(cell["life_high"][0])
+
+
 def test_a_backtest_never_sees_what_follows_the_cut():
     rows = battery.simulated_fleet(30, finished=1)
     late = (rows["cell"] == "sim-07") & (rows["cycle"] / rows["true_life"]).between(0.55, 0.85)

@@ -57,7 +57,7 @@ def test_huber_fit_matches_rlm_at_its_scale():
 
 @pytest.mark.parametrize("loss", ["soft_l1", "cauchy", "tukey"])
 def test_robust_losses_find_their_own_scale_in_any_unit(loss):
-    spoilt = y + np.resize([0, 0, 0, 0, 0, 0, 3], 40)
+    spoilt = y + np.resize([0, 0, 0, 0, 0, 0, 3], 40) + 9999 * (np.arange(40) == 15)
     fits = jaxreg.nls(decay, [START, [5e-4, 2e-3, 1]], x, [spoilt, spoilt / 1000], loss=loss)
     close(fits.coef[1] * [1000, 1000, 1], fits.coef[0], 1e-5)
     close(fits.coef[0], R["plain"]["coef"], 0.08)

@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxreg.battery.choice import Choice
 from jaxreg.battery.cleaning import Cleaned, clean_records
-from jaxreg.battery.curves import Curves
+from jaxreg.battery.curves import Curve, Curves
 from jaxreg.battery.engine import Engine
 from jaxreg.battery.histories import Histories
 from jaxreg.battery.knee import Knees, find_knees
@@ -54,6 +54,13 @@ class Analysis:
         return self.raw.count(self.cleaned.rows[self.cleaned.reasons == reason])
 
     @functools.cached_property
+    def ends_badly(self) -> np.ndarray:
+        """Whether a record's last two rows were both left out as too low."""
+        low = self.cleaned.rows[np.isin(self.cleaned.reasons, (Reason.ZERO, Reason.UNFINISHED))]
+        ends = self.raw.starts + self.raw.sizes
+        return np.isin(ends - 1, low) & np.isin(ends - 2, low) & (self.records.sizes > 0)
+
+    @functools.cached_property
     def status(self) -> np.ndarray:
         missing = (self.left_out(Reason.MISSING) > 0) & (self.records.sizes > 0)
         status = self.choice.status | missing * np.int32(Status.MISSING_ROWS.value)
@@ -81,11 +88,22 @@ class Analysis:
 
     def lives_by(self, lesson: Lesson | None) -> Lives:
         rate, margin = self.fade
-        span, histories = self.records.span, self.histories
+        records, histories = self.records, self.histories
+
+        def scatter(curve: Curve, cells: np.ndarray) -> np.ndarray:
+            df = records.sizes[cells] - len(curve.shape.parameters)
+            return np.sqrt(curve.rss / np.where(df > 1, df, np.nan))
+
         # A bend widens the rate's interval, so a loss far above the scatter counts too.
-        lost = histories.initial - histories.recent.at(span.last) > 5 * histories.recent.scatter
-        fading = (rate > margin) | (lost & (self.records.sizes > 20)) | np.isfinite(self.knees.knee)
-        return estimate_lives(histories, self.choice, lesson, fading)
+        lost = histories.initial - histories.recent.at(records.span.last)
+        fading = (rate > margin) | (lost > 5 * self.choice.each(scatter))
+        lives = estimate_lives(histories, self.choice, lesson, fading)
+        doubtful = self.ends_badly & histories.running
+        low, high = (
+            np.where(doubtful, records.span.last, lives.low),
+            np.where(doubtful, np.inf, lives.high),
+        )
+        return lives._replace(low=low, high=high)
 
     @functools.cached_property
     def lives(self) -> Lives:

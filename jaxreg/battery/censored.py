@@ -12,6 +12,15 @@ from jaxreg.kernels.tails import t_critical, t_two_sided
 _LEAST_SIGMA = 1e-6
 
 
+def censored_terms(u: np.ndarray, exact: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Minus the log-likelihood of each standardised residual, and its two derivatives."""
+    value, slope, bend, least = u**2 / 2, u.copy(), np.ones_like(u), u[~exact]
+    value[~exact] = risk = -log_ndtr(-least)
+    slope[~exact] = hazard = np.exp(risk - (least**2 + LOG_2PI) / 2)
+    bend[~exact] = np.clip(hazard * (hazard - least), 0, 1)
+    return value, slope, bend
+
+
 class Censored(NamedTuple):
     """Maximum likelihood, with errors scaled to those of least squares if nothing is censored."""
 
@@ -34,11 +43,9 @@ class Censored(NamedTuple):
 
         def parts(theta: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
             u, h = A @ theta, max(theta[-1], 1e-12)
-            survival = log_ndtr(-u)
-            hazard = np.exp(-(u**2 + LOG_2PI) / 2 - survival)
-            value = np.where(exact, u**2 / 2, -survival).sum() - count * np.log(h)
-            gradient = np.where(exact, u, hazard) @ A + (floor * h - count / h) * last
-            bend = np.where(exact, 1, np.clip(hazard * (hazard - u), 0, 1))
+            values, slope, bend = censored_terms(u, exact)
+            value = values.sum() - count * np.log(h)
+            gradient = slope @ A + (floor * h - count / h) * last
             hessian = A.T * bend @ A + (floor + count / h**2) * np.diag(last)
             return value + floor * h**2 / 2, gradient, hessian
 

@@ -24,7 +24,7 @@ def _criteria(curves: Curves, names: list[str], rss: np.ndarray) -> np.ndarray:
     records = curves.records
     k = np.array([len(SHAPES[name].parameters) for name in names])
     eligible = (records.sizes[:, None] >= _ROWS_FOR_A_PARAMETER * k) | (np.arange(len(k)) == 0)
-    eligible &= ~np.stack([curves[name].unfinished for name in names], axis=1)
+    eligible &= np.stack([curves.sound(name) for name in names], axis=1)
     rss = np.where(eligible & np.isfinite(rss), rss, np.inf)
     noise = curves.noises(names, np.where(np.isfinite(rss).any(axis=1), rss.argmin(axis=1), -1))
     floor = (100 * _EXACT * records.at(records.capacity, 0)) ** 2 + np.finfo(float).tiny

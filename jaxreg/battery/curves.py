@@ -117,6 +117,19 @@ class Curves:
                 field[cells] = values
         return Curve(shape, self.records.span, *fields)
 
+    def sound(self, name: str) -> np.ndarray:
+        """Whether the search ended, at a curve that does not leap about in a gap in the record."""
+        curve, blocks = self[name], self._search.blocks
+        if not curve.shape.ranges:
+            return np.ones(len(self.records), bool)
+        seen = np.where(blocks.rows > 0, blocks.capacity, blocks.capacity[:, :1])
+        between = curve.mean(curve.span.cycle(np.linspace(-0.45, 0.45, 19)[:, None]).T)
+        room = np.ptp(seen, axis=1) / 10
+        inside = (between.max(axis=1) <= seen.max(axis=1) + room) & (
+            between.min(axis=1) >= seen.min(axis=1) - room
+        )
+        return inside & ~curve.unfinished
+
     def noise(self, name: str, cells: np.ndarray) -> Noise:
         """Of that curve's residuals."""
         curve, cycle = self[name].take(cells), self.records.cycle

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxreg.battery.curves import Curves
+from jaxreg.battery.trend import lines
 
 # Fade must become this many times faster, and cost this share of the capacity more than before.
 _STEEPER, _LEAST_LOSS = 2, 0.04
@@ -12,7 +13,7 @@ _STEEPER, _LEAST_LOSS = 2, 0.04
 _COLLAPSE = 0.2
 # The fall in the sum of squares that a break must give, in long-run variances.
 _SIGNIFICANT = 12
-_ROWS_AFTER = 2
+_ROWS_AFTER, _STILL_STEEPER = 2, 1.5
 
 
 class Knees(NamedTuple):
@@ -20,6 +21,18 @@ class Knees(NamedTuple):
 
     knee: np.ndarray
     onset: np.ndarray
+
+
+def _holds(
+    curves: Curves, knee: np.ndarray, slope_before: np.ndarray, variance: np.ndarray
+) -> np.ndarray:
+    """A hinge also fits a step, after which fade is slow again, and a parabola, which has no turn."""
+    records, cells = curves.records, np.flatnonzero(np.isfinite(knee))
+    last, holds = records.span.last[cells], np.zeros(len(knee), bool)
+    latest = lines(records, cells, (knee[cells] + 2 * last) / 3, last).fade
+    holds[cells] = latest >= _STILL_STEEPER * -slope_before[cells]
+    hinged = np.fmin(curves["bacon_watts"].rss, curves["double_bacon_watts"].rss)
+    return holds & (curves["quadratic"].rss - hinged > _SIGNIFICANT / 2 * variance)
 
 
 @np.errstate(invalid="ignore")
@@ -50,6 +63,9 @@ def find_knees(curves: Curves, initial: np.ndarray) -> Knees:
         twice & (late > between) & sharp(early, between, (start, first, second), _COLLAPSE)
     )
     knee = np.select([before_floor, after_elbow, single], [first, second, middle], np.nan)
+    knee[
+        ~_holds(curves, knee, np.where(after_elbow, between, before), variance) & ~before_floor
+    ] = np.nan
     # A second break that gains nothing worth having shows an abrupt knee.
     gradual = (enough == 1) & (two.rss < 0.8 * one.rss) & (between < early) & (first < knee)
     return Knees(knee, np.where(gradual, first, knee))

@@ -7,9 +7,9 @@ import numpy as np
 from jaxreg.battery.histories import Histories
 from jaxreg.battery.trend import lines
 
-LEAST_ROWS = 4
+LEAST_ROWS, PREDICTORS = 3, 5
 # Ages rise by this ratio, from this share of a typical life.
-_RATIO, _YOUNGEST = 1.08, 0.08
+_RATIO, _YOUNGEST = 1.08, 0.15
 # More cells than these of either kind teach little, so an even sample stands for them.
 _MOST_CELLS = 300
 # Below this share of the capacity that a cell can lose, a loss or a rate is mostly noise.
@@ -17,21 +17,28 @@ _SMALL = 0.03
 
 
 def states(histories: Histories, cells: np.ndarray, age: np.ndarray) -> np.ndarray:
-    """(cells, 5) logs of the age, the capacity still to lose, that lost, and two fade rates.
+    """(cells, 7) logs of the age, the capacity still to lose, that lost, and two fade rates, which
+    are the `PREDICTORS`; then how much fade has slowed, and the latest departure from its
+    trend, which only help to tell unlike cells apart.
 
     All but the age are free of units, so that fleets of other sizes can be compared.
     """
-    now, recent, earlier = (
-        lines(histories.records, cells, after * age, until * age)
-        for after, until in ((0.9, 1), (0.8, 1), (0.6, 0.8))
+    windows = ((0.9, 1), (0.8, 1), (0.6, 0.8), (0, 0.5), (0.5, 1), (0.995, 1))
+    now, recent, earlier, early, late, latest = (
+        lines(histories.records, cells, after * age, until * age) for after, until in windows
     )
     initial = histories.initial[cells]
     whole = initial - histories.end_capacity[cells]
-    lost = (initial - now.at(age)) / whole
-    sizes = np.array([lost, recent.fade * age / whole, earlier.fade * age / whole])
-    return np.column_stack(
-        [np.log(age), np.log(np.maximum(1 - lost, 0.005)), *np.arcsinh(sizes / _SMALL)]
+    lost = initial - now.at(age)
+    departure = recent.at(latest.cycle) - latest.capacity
+    sizes = (
+        np.array(
+            [lost, recent.fade * age, earlier.fade * age, (early.fade - late.fade) * age, departure]
+        )
+        / whole
     )
+    left = np.maximum(1 - lost / whole, 0.005)
+    return np.column_stack([np.log(age), np.log(left), *np.arcsinh(sizes / _SMALL)])
 
 
 def _sample(cells: np.ndarray, ages: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

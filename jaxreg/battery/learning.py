@@ -12,9 +12,10 @@ from jaxreg.battery.remaining import Regression
 from jaxreg.kernels.tails import t_critical
 
 ENOUGH_CELLS = 20
-_FOLDS = 5
+_FOLDS, _STAGES, _MOST_MEASURED = 5, 5, 300
 # A state is unlike the finished cells' at this many times the distance that few of theirs exceed.
-_UNLIKE, _FEW = 1.5, 0.02
+_UNLIKE, _FEW = 1.3, 0.02
+_NEIGHBOURS, _RESOLUTION = 60, 0.02
 # With more of the fleet than this outliving every finished cell, the long lives are unknown.
 _OUTLIVING = 0.25
 
@@ -40,21 +41,48 @@ def _outliving(examples: Examples) -> float:
     return float(np.prod(1 - cells.finished * cells.weight / (at_risk + cells.weight)))
 
 
+def _whitened(deviations: np.ndarray, about: np.ndarray) -> np.ndarray:
+    """(..., k, features) `deviations`, in units of the spread of those `about` a mean."""
+    cov = about.mT @ about / about.shape[-2] + _RESOLUTION**2 * np.eye(about.shape[-1])
+    return np.linalg.solve(np.linalg.cholesky(cov), deviations.mT).mT
+
+
 def _distances(known: np.ndarray, states: np.ndarray) -> np.ndarray:
-    """(2, states) to the nearest known state: in shape alone, and with the age."""
-    return np.array([KDTree(known[:, k:]).query(states[:, k:])[0] for k in (1, 0)])
+    """(2, states) Mahalanobis distances from the nearest known states: in shape, and with the age.
+
+    States vary far more over a life than between cells at one stage of it, so each is measured
+    against the spread of its own neighbours.
+    """
+
+    def local(known: np.ndarray, states: np.ndarray) -> np.ndarray:
+        about = known - known.mean(axis=0)
+        tree = KDTree(_whitened(known, about))
+        near = known[
+            tree.query(_whitened(states, about), np.arange(min(_NEIGHBOURS, len(known))) + 1)[1]
+        ]
+        centre = near.mean(axis=1, keepdims=True)
+        return np.linalg.norm(_whitened(states[:, None] - centre, near - centre)[:, 0], axis=1)
+
+    return np.array([local(known[:, k:], states[:, k:]) for k in (1, 0)])
 
 
-def _held_out(
-    examples: Examples, cells: np.ndarray, whole: Regression
-) -> tuple[np.ndarray, np.ndarray]:
-    """The standardised errors for these finished cells, and their distances from the others."""
+def _held_out(examples: Examples, cells: np.ndarray, whole: Regression) -> tuple[np.ndarray, ...]:
+    """For these finished cells: the forecasts, their standardised errors, and some distances."""
     held = np.isin(examples.cell, cells)
     tested, known = examples.take(held), examples.state[examples.finished & ~held]
     mean, sd = Regression.of(examples.take(~held), whole).predict(tested.state)
-    return abs(tested.remaining - mean) / sd, _distances(
-        whole.standard(known), whole.standard(tested.state)
-    )
+    some = tested.state[:: 1 + len(tested.state) // _MOST_MEASURED]
+    return mean, abs(tested.remaining - mean) / sd, _distances(known, some)
+
+
+def _multiples(means: np.ndarray, errors: np.ndarray, cells: int, level: float) -> np.ndarray:
+    """(2, stages) a typical forecast at each stage of life, and half of its interval."""
+    stages = np.array_split(np.argsort(means), _STAGES)
+    normal = t_critical(level, np.inf)
+    seen = [max(np.quantile(errors[stage], level), normal) for stage in stages]
+    # The quantiles themselves rest on only so many cells.
+    widened = np.multiply(seen, t_critical(level, cells - 1.0) / normal)
+    return np.array([[np.median(means[stage]) for stage in stages], widened])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,8 +92,8 @@ class Lesson:
     """The finished cells' states."""
     reach: np.ndarray
     """How far from them a state may lie, as in `_distances`."""
-    multiple: float
-    """Half of an interval, in the regression's standard deviations."""
+    multiples: np.ndarray
+    """Half of an interval in the regression's standard deviations, as in `_multiples`."""
     lives: tuple[float, float]
     """The shortest and the longest that a finished cell was seen to last."""
     censored: bool
@@ -83,31 +111,20 @@ class Lesson:
             whole = Regression.of(examples)
             by_life = cells[np.argsort(done.end[first], kind="stable")]
             folds = (_held_out(examples, by_life[k::_FOLDS], whole) for k in range(_FOLDS))
-            errors, distances = zip(*folds, strict=True)
-        normal = t_critical(level, np.inf)
-        # The quantile itself rests on only so many cells.
-        multiple = (
-            max(np.quantile(np.concatenate(errors), level), normal)
-            * t_critical(level, len(cells) - 1.0)
-            / normal
-        )
-        reach = _UNLIKE * np.quantile(np.hstack(distances), 1 - _FEW, axis=1) + 0.1
+            means, errors, distances = map(np.hstack, zip(*folds, strict=True))
+        multiples = _multiples(means, errors, len(cells), level)
+        reach = _UNLIKE * np.quantile(distances, 1 - _FEW, axis=1) + 0.1
         lives = done.followed.min(), done.followed.max()
-        return cls(
-            whole, done.state, reach, float(multiple), lives, _outliving(examples) > _OUTLIVING
-        )
+        return cls(whole, done.state, reach, multiples, lives, _outliving(examples) > _OUTLIVING)
 
     def apply(self, states: np.ndarray) -> Learnt:
-        age, standard = np.exp(states[:, 0]), self.regression.standard
-        alike, alike_in_age = (
-            _distances(standard(self.known), standard(states)) <= self.reach[:, None]
-        )
+        age = np.exp(states[:, 0])
+        alike, alike_in_age = _distances(self.known, states) <= self.reach[:, None]
         within = np.clip(states[:, 0], self.known[:, 0].min(), self.known[:, 0].max())
         mean, sd = self.regression.predict(np.column_stack([within, states[:, 1:]]))
+        margin = np.interp(mean, *self.multiples) * sd
         with np.errstate(over="ignore"):
-            life, low, high = (
-                age * (1 + np.exp(mean + k * self.multiple * sd)) for k in (0, -1, 1)
-            )
+            life, low, high = (age * (1 + np.exp(mean + k * margin)) for k in (0, -1, 1))
         shortest, longest = self.lives
         vouched = (life >= shortest) & ((high if self.censored else life) <= longest)
         return Learnt(life, low, high, alike, alike & alike_in_age & vouched)

@@ -74,5 +74,8 @@ def estimate_lives(
         open_low = np.where(learnt.alike, np.minimum(learnt.low, low[known]), low[known])
         low[known] = np.where(learnt.bounded, learnt.low, open_low)
         high[known], basis[known[learnt.alike]] = np.where(learnt.bounded, learnt.high, np.inf), 2
+    # Noise may hide that a cell is past its life already.
+    earliest = histories.at_end[1][cells]
+    low[cells] = np.where(earliest < records.span.last[cells], np.maximum(earliest, 0), low[cells])
     kind[cells] = np.where(np.isnan(life[cells]), 3, 2)
     return Lives(life, low, high, kind, basis)

@@ -8,13 +8,12 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import log_ndtr
 
-from jaxreg.battery.landmarks import Examples
-from jaxreg.kernels.special import LOG_2PI
+from jaxreg.battery.censored import censored_terms
+from jaxreg.battery.landmarks import PREDICTORS, Examples
 
 # Prior standard deviations of the terms, on standardised states.
-_LINEAR, _QUADRATIC, _SPREAD, _FREE = 3.0, 0.15, 0.5, 30.0
+_LINEAR, _QUADRATIC, _SPREAD, _FREE = 3.0, 0.3, 0.5, 30.0
 _IN_SPREAD = [0, 2, 4]
 # One cell's examples are so alike that this many count as one.
 _ALIKE = 20
@@ -34,14 +33,8 @@ def _derivatives(
     """Minus the log-likelihood of each row, and its derivatives in the mean and the log spread."""
     sd = np.exp(log_sd)
     u, floor = (z - mean) / sd, finished * (_LEAST_SPREAD / sd) ** 2
-    survival = np.zeros_like(u)
-    survival[~finished] = log_ndtr(-u[~finished])
-    hazard = np.exp(-(u**2 + LOG_2PI) / 2 - survival)
-    slope, bend = (
-        np.where(finished, u, hazard),
-        np.where(finished, 1, np.clip(hazard * (hazard - u), 0, 1)),
-    )
-    value = np.where(finished, (u**2 + floor) / 2 + log_sd, -survival)
+    value, slope, bend = censored_terms(u, finished)
+    value = value + finished * log_sd + floor / 2
     first = -slope / sd, finished - slope * u - floor
     return (
         value,
@@ -57,9 +50,9 @@ class Regression(NamedTuple):
 
     @classmethod
     def of(cls, examples: Examples, like: "Regression | None" = None) -> Self:
-        known = examples.state[examples.finished]
+        known = examples.state[examples.finished, :PREDICTORS]
         centre, scale = (known.mean(axis=0), known.std(axis=0) + 0.01) if like is None else like[:2]
-        X = _terms((examples.state - centre) / scale)
+        X = _terms((examples.state[:, :PREDICTORS] - centre) / scale)
         S, z, weight, p = X[:, _IN_SPREAD], examples.remaining, examples.weight / _ALIKE, X.shape[1]
         prior = [_FREE, *[_LINEAR] * len(centre), *[_QUADRATIC] * (p - 1 - len(centre))]
         ridge = np.array([*prior, _FREE, _SPREAD, _SPREAD]) ** -2
@@ -83,10 +76,7 @@ class Regression(NamedTuple):
         )
         return cls(centre, scale, found.x)
 
-    def standard(self, states: np.ndarray) -> np.ndarray:
-        return (states - self.centre) / self.scale
-
     def predict(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The mean and the standard deviation of log(remaining / age)."""
-        X = _terms(self.standard(states))
+        X = _terms((states[:, :PREDICTORS] - self.centre) / self.scale)
         return X @ self.coef[: X.shape[1]], np.exp(X[:, _IN_SPREAD] @ self.coef[X.shape[1] :])

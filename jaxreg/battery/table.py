@@ -81,6 +81,9 @@ def _as_result(column: Any) -> Any:
     if isinstance(column, pd.Categorical):
         labels: Any = [*map(str, column.categories), None]
         return Text(column.codes % len(labels), labels)
+    if column.dtype.kind in "mM":
+        # polars has no unit as coarse as seconds.
+        return pd.Series(column).dt.as_unit("us").to_numpy()
     return column if isinstance(column, np.ndarray) else pd.Series(column).to_numpy()
 
 
@@ -157,7 +160,9 @@ class Table:
         highest = np.maximum.reduceat(codes, starts)
         varies = (codes >= 0) & (codes != np.repeat(highest, self.records.sizes))
         if varies.any():
-            cells = self.grouping.names(np.unique(self.records.owner(np.flatnonzero(varies))))
+            cells = np.take(
+                self.names, np.unique(self.records.owner(np.flatnonzero(varies)))
+            ).tolist()
             raise ValueError(
                 f"column {name!r} must have one value for each cell, but varies in {listed(cells)}"
             )

@@ -49,8 +49,8 @@ def _search(
         found = found._replace(iterations=iterations, converged=found.converged & settled)
         return found, new, rounds + 1, going
 
-    # A scale that takes in every row at the start keeps a loss from disowning most of them.
-    wide = jnp.sqrt(data.squares(data.residuals(data.mean(start))).max()) + floor
+    squares = data.squares(data.residuals(data.mean(start)))
+    wide = robust_sd(squares, jnp.sqrt(squares.max()) + floor, df, floor)
     first = Minimum(start, jnp.zeros_like(wide), jnp.int32(0), jnp.array(False))
     found, sd, _, _ = lax.while_loop(lambda s: s[-1], again, (first, wide, 0, jnp.array(True)))
     return found, tuning * sd

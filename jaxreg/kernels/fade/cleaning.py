@@ -31,7 +31,8 @@ _STRIDES, _ROWS_NEEDED = (1, 3, 7), (5, 20, 56)
 _PADDING = 2 * (sum(_STRIDES) + _STRIDES[-1])
 # A row is out of line past this many standard deviations, and this share of the capacity.
 _DEVIATIONS, _LEAST_SHARE = 6, 0.005
-_LEAST_RISE, _MOST_FORMATION, _FORMATION_STEPS = 0.001, 0.4, 5
+_LEAST_RISE, _MOST_FORMATION, _FAR_BELOW = 0.001, 0.4, 0.75
+_FORMATION_STEPS, _UNFINISHED_STEPS = 20, 3
 # A step at either end is out of line at this many times the steepest of the three beside it.
 _STEEPER = 4
 
@@ -95,10 +96,15 @@ def _excursions(y: Array, smoothings: list[Array], limit: Array) -> Bool[Array, 
     return functools.reduce(jnp.logical_or, found)
 
 
-def _falls_abruptly(x: Array, y: Array, step: Array, beside: Array, limit: Array) -> Array:
-    """Whether the drop from row `step` to the next dwarfs those from the rows `beside` it."""
+def _falls_abruptly(
+    x: Array, y: Array, count: Array, steps: Array, beside: Array, limit: Array
+) -> Array:
+    """Whether the drop from each of `steps` to the next row dwarfs those from the rows `beside`."""
     steepest = (abs(y[beside] - y[beside + 1]) / (x[beside + 1] - x[beside] + 1e-300)).max(axis=-1)
-    return y[step] - y[step + 1] > _STEEPER * steepest * (x[step + 1] - x[step]) + limit
+    width = x[steps + 1] - x[steps]
+    # Between sparse check-ups, one large drop can be real.
+    dense = (width == 1) | (width <= 0.02 * (x[count - 1] - x[0]))
+    return dense & (y[steps] - y[steps + 1] > _STEEPER * steepest * width + limit)
 
 
 def _formation(
@@ -111,23 +117,29 @@ def _formation(
     arrived = jnp.where(early & (light >= peak - noise), rows, _MOST_FORMATION * count).min()
     rises = peak - light[0] > jnp.maximum(_DEVIATIONS * noise, _LEAST_RISE * peak)
     rise = jnp.where(rises, arrived.astype(jnp.int32), y[0] < light[1] - limit)
+    # No cell gains a third, however late.
+    top = jnp.where(rows < count, heavy, 0).max()
+    gross = jnp.where(light >= _FAR_BELOW * top, rows, count).min()
 
     steps = jnp.arange(_FORMATION_STEPS)
     beside = steps[:, None] + jnp.arange(1, 4)
-    dropped = _falls_abruptly(x, y, steps, beside, limit) & (4 * steps + 5 <= count)
-    # A step back to the level before is the end of a spike, not of formation.
-    dropped &= y[0] > y[steps + 1] + limit
-    return jnp.maximum(rise, jnp.where(dropped, steps + 1, 0).max())
+    dropped = _falls_abruptly(x, y, count, steps, beside, limit)
+    dropped &= jnp.where(steps < 5, 4, 10) * steps + 5 <= count
+    # Neither end of a spike is the end of formation.
+    later = jnp.maximum(y[steps + 1], heavy[jnp.minimum(steps + 8, count - 1)])
+    dropped &= jnp.minimum(y[0], y[steps]) > later + limit
+    return jnp.maximum(jnp.maximum(rise, gross), jnp.where(dropped, steps + 1, 0).max())
 
 
-def _unfinished(x: Array, y: Array, count: Array, limit: Array) -> Bool[Array, ""]:
-    last, step = count - 1, jnp.maximum(count - 2, 0)
-    beside = jnp.maximum(step - jnp.arange(1, 4), 0)
-    # Between sparse check-ups, one large drop can be a knee.
-    dense = x[last] - x[step] <= jnp.maximum(1.5, 0.02 * (x[last] - x[0]))
-    return (
-        (count >= 4) & dense & _falls_abruptly(x, y, step, beside, limit + _LEAST_SHARE * y[step])
-    )
+def _unfinished(x: Array, y: Array, count: Array, limit: Array) -> Int[Array, ""]:
+    """How many of the last rows follow a drop that neither continues nor has had time to return."""
+    after = jnp.arange(1, _UNFINISHED_STEPS + 1)
+    steps = jnp.maximum(count - 1 - after, 0)
+    beside = jnp.maximum(steps[:, None] - jnp.arange(1, 4), 0)
+    dropped = _falls_abruptly(x, y, count, steps, beside, limit + _LEAST_SHARE * y[steps])
+    drop, further = y[steps] - y[steps + 1], y[steps + 1] - y[count - 1]
+    dropped &= (abs(further) <= drop * (after - 1) / 2) & (y[count - 1] < y[steps] - limit)
+    return jnp.where(dropped & (count >= 4 * after), after, 0).max()
 
 
 def clean(x: Float[Array, " n"], y: Float[Array, " n"], count: Array) -> Int[Array, " n"]:
@@ -140,7 +152,7 @@ def clean(x: Float[Array, " n"], y: Float[Array, " n"], count: Array) -> Int[Arr
     limit = jnp.maximum(_DEVIATIONS * noise, _LEAST_SHARE * heavy[count // 2])
     found = _excursions(y, smoothings, limit) * jnp.int8(Reason.SPIKE.value)
     for reason, where in (
-        (Reason.UNFINISHED, (rows == count - 1) & _unfinished(x, y, count, limit)),
+        (Reason.UNFINISHED, rows >= count - _unfinished(x, y, count, limit)),
         (Reason.FORMATION, rows < _formation(x, y, count, light, heavy, noise, limit)),
         (Reason.KEPT, rows >= count),
     ):
