@@ -119,9 +119,9 @@ def test_a_fleet_does_not_vouch_for_another_chemistry_or_a_knee_just_begun():
         "knee": (1.08 - 0.2 * (n / 6000) ** 0.5, 6000),
         "linear": (1.08 - 0.2 * n / 1000 - 1.8e-3 * np.maximum(n - 500, 0), 550),
     }
-    for fade, (capacity, life) in odd.items():
+    for fade, (mean, life) in odd.items():
         reference = battery.simulated_fleet(30, fade=fade, finished=1)
-        capacity = capacity + np.random.default_rng(0).normal(0, 5e-4, len(n))
+        capacity = mean + np.random.default_rng(0).normal(0, 5e-4, len(n))
         cell = battery.fit(
             {"cycle": n, "capacity": capacity}, nominal=1.1, reference=reference
         ).cells()

@@ -58,7 +58,7 @@ class Curve(NamedTuple):
     def _spread(
         self, function: Callable[[np.ndarray], np.ndarray]
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The variance of each value of `function` at unit noise, and whether it is undetermined."""
+        """The variance of each value of `function` at unit noise, and whether it is unknown."""
         present = np.flatnonzero(self.shape.present)
         gram = np.nan_to_num(self.gram[:, present[:, None], present], posinf=0, neginf=0)
         size = np.sqrt(np.einsum("cii->ci", gram)) + np.finfo(float).tiny ** 0.25

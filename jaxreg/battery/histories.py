@@ -68,7 +68,7 @@ class Histories:
 
     def _crossings(self) -> tuple[np.ndarray, ...]:
         """Offsets of the first row below the threshold, of the split that leaves fewest rows on
-        the wrong side, and of the last row above; and by how many rows those below lead after it."""
+        the wrong side, and of the last row above; and the lead of rows below after the split."""
         records = self.records
         rows = np.flatnonzero(records.capacity <= np.repeat(self.end_capacity, records.sizes))
         owner = records.owner(rows)

@@ -26,7 +26,7 @@ class Knees(NamedTuple):
 def _holds(
     curves: Curves, knee: np.ndarray, slope_before: np.ndarray, variance: np.ndarray
 ) -> np.ndarray:
-    """A hinge also fits a step, after which fade is slow again, and a parabola, which has no turn."""
+    """A hinge also fits a step, after which fade is slow again, and a parabola."""
     records, cells = curves.records, np.flatnonzero(np.isfinite(knee))
     last, holds = records.span.last[cells], np.zeros(len(knee), bool)
     latest = lines(records, cells, (knee[cells] + 2 * last) / 3, last).fade
