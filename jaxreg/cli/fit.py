@@ -3,6 +3,7 @@
 jaxreg fit "capacity ~ cycle" cells.csv --by cell --out slopes.xlsx
 jaxreg fit "cracks ~ temp" parts.xlsx --family poisson --offset "log(area)"
 jaxreg fit "capacity ~ cycle + (cycle | cell)" cells.parquet --table varcomp
+jaxreg fit "cycles ~ temp" lives.csv --family weibull --running on_test
 """
 
 import argparse
@@ -22,6 +23,7 @@ from jaxreg.cli.options import (
 )
 from jaxreg.cli.printing import counted, format_table
 from jaxreg.kernels.families import FAMILIES
+from jaxreg.kernels.maximum.laws import LIFETIMES
 from jaxreg.tables.files import check_destination, read_table, write_table
 from jaxreg.tables.files.dates import ORDERS
 
@@ -32,7 +34,17 @@ _TABLE_OPTIONS = {
     "exponentiate": ("tidy",),
     "adjust": ("tidy", "anova", "diagnose"),
 }
-_MODEL_OPTIONS = ("family", "link", "weights", "offset", "cov_type", "cluster", "lags", "order")
+_MODEL_OPTIONS: tuple[str, ...] = (
+    "family",
+    "link",
+    "weights",
+    "offset",
+    "cov_type",
+    "cluster",
+    "lags",
+    "order",
+)
+_MODEL_OPTIONS += ("failed", "running")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -43,9 +55,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--out", metavar="FILE", help="write the table as .csv, .json, .parquet or .xlsx")
 
     add = parser.add_argument_group("the model").add_argument
-    families = ", ".join([*FAMILIES, "tweedie(POWER)"])
+    families = ", ".join([*FAMILIES, "tweedie(POWER)", *LIFETIMES, "student_t", "student_t(DF)"])
     add("--family", metavar="NAME", help=families)
     add("--link", metavar="NAME", help="such as log or probit (default: the family's own)")
+    marks = "for lifetimes, the column that is true or 1 where a unit"
+    add("--failed", metavar="COLUMN", nargs="?", const=True, help=f"{marks} failed; alone, all did")
+    add("--running", metavar="COLUMN", help=f"{marks} was still running")
     add("--weights", metavar="COLUMN", help="precision weights, or a binomial's trials")
     add("--offset", metavar="COLUMN", help='a column, or an expression such as "log(area)"')
     add("--cov-type", metavar="NAME", default="classical", help="HC0 to HC3, cluster or newey_west")
@@ -78,7 +93,8 @@ def _check(options: argparse.Namespace) -> None:
 def _read(options: argparse.Namespace) -> pl.DataFrame:
     from jaxreg.tables.formula import columns_needed  # Slow to import, and --help needs none of it.
 
-    needs = columns_needed(options.formula, options.weights, options.offset)
+    marks = [name for name in (options.failed, options.running) if isinstance(name, str)]
+    needs = columns_needed(options.formula, options.weights, options.offset, *marks)
     ordered = [options.order] if options.order is not None else []
     clusters = [options.cluster] if options.cluster is not None else []
     return read_table(

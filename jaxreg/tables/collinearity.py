@@ -28,7 +28,7 @@ def _measure(model: Model) -> diagnostics.Collinearity:
 
 
 def _from_covariance(model: Model, terms: list[Term]) -> tuple[np.ndarray, np.ndarray]:
-    """For a mixed model, whose grouping changes what its predictors can tell apart; as in car."""
+    """Where grouping or censoring changes what the predictors can tell apart; as in car."""
     model = model.for_testing([])
     design, known = model.data.fixed, ~np.isnan(model.fit.se)
     scaled = np.nan_to_num(model.fit.cov / model.fit.se[:, None] / model.fit.se[..., None])
@@ -50,7 +50,7 @@ def vif(model: Model) -> dict[str, Any]:
     design = model.data.fixed
     terms = [design.terms[k] for k in np.unique(design.column_terms)]
     slopes = [k for k, term in enumerate(terms) if term]
-    if model.kind == "lmm":
+    if model.kind not in ("ols", "glm"):
         gvif, df = _from_covariance(model, [terms[k] for k in slopes])
     else:
         found = _measure(model)

@@ -20,6 +20,11 @@ def _size(model: Model) -> tuple[int, int]:
     return int(model.fit.n_parameters.max()), model.data.fixed.width
 
 
+def _name(model: Model) -> str:
+    law, text = model.estimator.law, model.data.formula.text
+    return text if law is None else f"{text}, {law}"
+
+
 def _on_one_criterion(models: list[Model]) -> tuple[list[Model], str]:
     """Restricted likelihoods compare only mixed models with the very same fixed effects."""
     restricted = [isinstance(model.fit, LMMFit) and model.fit.reml for model in models]
@@ -57,7 +62,7 @@ def _test(small: Model, large: Model, largest: Model) -> tuple[str, JointTest | 
         note = f"{large.fit.cov_type} errors" if found else "for robust errors, use test()"
         return "Wald" if found else "", found, note
     family, other = large.estimator.family, small.estimator.family
-    if large.kind != "lmm" and not (family and family.estimates_theta):
+    if large.kind in ("ols", "glm") and not (family and family.estimates_theta):
         drop = np.maximum(small.fit.deviance - large.fit.deviance, 0)
         # As in R, the dispersion is that of the largest model.
         scale = (
@@ -110,7 +115,7 @@ def compare(*fits: TableFit) -> Any:
         notes += ["; ".join(filter(None, (criterion, reason))) for reason in reasons]
 
     wording = 2 * np.arange(len(models)) + np.column_stack(unnested)
-    columns: dict[str, Any] = {"model": [model.data.formula.text for model in models]}
+    columns: dict[str, Any] = {"model": [_name(model) for model in models]}
     for name in ("n_parameters", "df_resid", "deviance", "loglik", "aic", "bic"):
         columns[name] = np.column_stack([getattr(model.fit, name) for model in models])
     columns["test"] = Text(wording, names)

@@ -16,6 +16,7 @@ from jaxreg.tables.factors import Categorical, Factor, Numeric, are_measurements
 from jaxreg.tables.formula import Formula
 from jaxreg.tables.frames import Frame
 from jaxreg.tables.grouping import Arrangement, Grouping
+from jaxreg.tables.laws import Censoring
 from jaxreg.tables.levels import Levels, crossed, listed
 from jaxreg.tables.variables import Variable, bind
 
@@ -32,6 +33,7 @@ class Roles(NamedTuple):
     order: str | None
     binomial: bool
     """Whether the response may be two labels, or successes and failures."""
+    censoring: Censoring | None = None
 
 
 class Units(NamedTuple):
@@ -105,6 +107,13 @@ class ModelData:
     def y_less_offset(self) -> np.ndarray:
         with np.errstate(invalid="ignore"):
             return self.y if self.offset is None else self.y - self.offset
+
+    @functools.cached_property
+    def failed(self) -> np.ndarray:
+        """For a lifetime, 1 in the rows that are failures."""
+        if (censoring := self.roles.censoring) is None:
+            return np.ones(len(self.y))
+        return censoring.failed(self.values[censoring.marks])
 
     @functools.cached_property
     def rowwise_variables(self) -> Mapping[Expression, Variable]:
@@ -221,7 +230,8 @@ def prepare(
     if not len(frame):
         raise ValueError("the data frame has no rows")
     units = tuple(key.as_labels() for key in formula.random.factors) if formula.random else ()
-    keys = (*formula.modelled(), *units, *roles.offsets, roles.weights, roles.cluster)
+    marks = roles.censoring.marks if roles.censoring else None
+    keys = (*formula.modelled(), *units, *roles.offsets, roles.weights, roles.cluster, marks)
     unlearnt = {key: bind(key, frame, context) for key in keys if key is not None}
     if roles.order is None and any(variable.lags for variable in unlearnt.values()):
         raise ValueError("lag() needs order=, the column that gives the rows their order in time")

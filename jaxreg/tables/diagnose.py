@@ -95,6 +95,7 @@ def assumption_tests(
     model: Model, serial: bool | None, lags: int = 1, powers: Any = (2, 3)
 ) -> dict[str, Test]:
     """A fit that is not ok gets NaN."""
+    model.require_residuals("diagnose()")
     data = model.data
     if serial:
         model.require("serial=True", "ols", "glm")

@@ -30,6 +30,8 @@ _GLANCE = {
     ),
     "glm": ("deviance", "null_deviance", "dispersion", "theta"),
     "lmm": ("sigma", "deviance", "icc", "n_groups"),
+    "lifetime": ("n_failed", "n_running", "sigma", "log_sigma_se", "weibull_shape"),
+    "student_t": ("sigma", "log_sigma_se"),
 }
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from jaxreg.arrays import checks
 from jaxreg.kernels.families import Family
 from jaxreg.kernels.links import Link
+from jaxreg.tables.laws import find_law
 from jaxreg.tables.model import Model
 from jaxreg.tables.result import TableFit
 from jaxreg.tables.setup import set_up
@@ -19,6 +20,8 @@ def fit(
     by: str | Sequence[str] | None = None,
     family: str | Family | None = None,
     link: str | Link | None = None,
+    failed: str | bool | None = None,
+    running: str | None = None,
     weights: str | None = None,
     offset: str | None = None,
     cov_type: str = "classical",
@@ -42,7 +45,10 @@ def fit(
             mixed model. It is Python code, so never take one from someone you do not trust.
         by: the column or columns whose values make the groups. Each group gets the result that it
             would get alone; `center`, `poly` and splines learn from its own rows.
-        family: as in `glm`; least squares by default.
+        family: as in `glm`; least squares by default. "weibull" and "lognormal" fit lifetimes.
+            "student_t" resists outliers, with 4 degrees of freedom or as in "student_t(7)".
+        failed, running: for lifetimes, give one: the column that is true or 1 in the rows of
+            such units, or a call such as `"I(state == 'dead')"`. `failed=True` marks all rows.
         weights, offset: a column, or a call such as `"log(area)"`.
         cluster: the column of labels for `cov_type="cluster"`.
         order: the column that puts rows in time order, for Newey-West, `lag` and serial tests.
@@ -83,6 +89,8 @@ def fit(
         dtype=dtype,
         device=device,
         chunk_size=chunk_size,
+        law=find_law(family),
+        marked=(failed, running),
     )
     model = Model.of(data, estimator, checks.switch("progress", progress))
     checks.warn_of_failures(model.fit, "fit.glance()")

@@ -10,10 +10,12 @@ import numpy as np
 from jaxreg.arrays import checks
 from jaxreg.arrays.glm import glm
 from jaxreg.arrays.lmm import lmm
+from jaxreg.arrays.location_scale import regress
 from jaxreg.arrays.ols import ols
 from jaxreg.batch.operands import Lazy
 from jaxreg.batch.ragged import Bucket
 from jaxreg.kernels.families import Family
+from jaxreg.kernels.maximum.laws import Law
 from jaxreg.kernels.status import UNUSABLE_DATA, Status
 from jaxreg.tables.absent_levels import rebased
 from jaxreg.tables.data import ModelData
@@ -24,6 +26,13 @@ from jaxreg.tables.progress import progress_bar
 
 # Spare slots for units cost time in each group, and a new count of slots costs a compilation.
 _SPARE_SLOTS = 10_000
+_KINDS = {
+    "ols": "least squares",
+    "glm": "GLMs",
+    "lmm": "mixed models",
+    "lifetime": "lifetime models",
+    "student_t": "Student-t models",
+}
 
 
 class Effects(NamedTuple):
@@ -40,6 +49,8 @@ class Estimator:
     """For `ols`, `glm` or `lmm`."""
     engine: Mapping[str, Any]
     """`device` and `chunk_size`, which every later batched call takes too."""
+    law: Law | None = None
+    """Of a lifetime or Student-t model, which has no `family`."""
 
     def replacing(self, **options: Any) -> Self:
         return dataclasses.replace(self, options={**self.options, **options})
@@ -47,7 +58,9 @@ class Estimator:
     def arguments(self, data: ModelData, bucket: Bucket) -> dict[str, Any]:
         """y, its weights and a GLM's offset. A linear model's offset is taken from y."""
         found = {"weights": bucket.weights(data.weights)}
-        if self.family is None:
+        if self.law is not None and self.law.lifetime:
+            found["failed"] = bucket.column(data.failed)
+        if self.family is None and self.law is None:
             return found | {"y": bucket.column(data.y_less_offset)}
         offset = None if data.offset is None else bucket.column(data.offset)
         return found | {"y": bucket.column(data.y), "offset": offset}
@@ -57,6 +70,8 @@ class Estimator:
         if data.roles.cluster is not None:
             clusters: Any = data.values[data.roles.cluster]
             options["cluster"] = bucket.column(clusters.levels.codes, padding=np.nan)
+        if self.law is not None:
+            return regress(self.law, X, **options)
         if data.units is None or data.random is None:
             return (
                 ols(X, **options) if self.family is None else glm(X, family=self.family, **options)
@@ -97,7 +112,7 @@ class Model:
     data: ModelData
     estimator: Estimator
     fit: Any
-    """An `OLSFit`, `GLMFit` or `LMMFit` with a member for each group."""
+    """An `OLSFit`, `GLMFit`, `LMMFit` or `LocationScaleFit` with a member for each group."""
     effects: Effects | None
     """Kept apart from `fit`, where each group would be padded to the one with the most units."""
 
@@ -155,12 +170,18 @@ class Model:
 
     @property
     def kind(self) -> str:
-        """ "ols", "glm" or "lmm"."""
+        """ "ols", "glm", "lmm", "lifetime" or "student_t"."""
+        if self.estimator.law is not None:
+            return "lifetime" if self.estimator.law.lifetime else "student_t"
         return "lmm" if self.effects is not None else "glm" if self.estimator.family else "ols"
 
     def require(self, method: str, *kinds: str) -> None:
         if self.kind not in kinds:
-            names = {"ols": "least squares", "glm": "GLMs", "lmm": "mixed models"}
+            names = " and ".join(_KINDS[kind] for kind in kinds)
             raise TypeError(
-                f"{method} applies only to {' and '.join(map(names.__getitem__, kinds))}"
+                f"{method} applies only to {names.replace(' and', ',', len(kinds) - 2)}"
             )
+
+    def require_residuals(self, method: str) -> None:
+        """For a method that rests on residuals which should look normal."""
+        self.require(method, "ols", "glm", "lmm")

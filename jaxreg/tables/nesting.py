@@ -51,6 +51,8 @@ def check_comparable(first: Model, second: Model) -> None:
     weights = [ones if data.weights is None else data.weights for data in (a, b)]
     if not np.array_equal(weights[0][order], weights[1]):
         raise ValueError("the fits have different weights")
+    if "lifetime" in (first.kind, second.kind) and not np.array_equal(a.failed[order], b.failed):
+        raise ValueError("the fits differ in which units are still running")
 
 
 def _blend(design: Design, rows: int) -> np.ndarray:
@@ -113,6 +115,7 @@ def fixed_within(small: Model, large: Model) -> np.ndarray:
         FAMILIES["poisson"],
         FAMILIES["negative_binomial"],
     )
+    same &= small.estimator.law == large.estimator.law
     if not same or getattr(small.fit, "link", None) != getattr(large.fit, "link", None):
         return np.zeros(len(large.fit), bool)
     order, zeros = _row_order(small, large), np.zeros(len(large.data.y))

@@ -13,6 +13,10 @@ from jaxreg.tables.model import Model
 from jaxreg.tables.shrinkage import Shrinkage
 
 AUGMENTED = ("fitted", "resid", "leverage", "rstudent", "cooks_distance", "dffits")
+_OF_LAWS = {
+    "lifetime": ("fitted", "resid", "rstandard", "cooks_distance"),
+    "student_t": ("fitted", "resid", "rstandard", "working_weight", "cooks_distance"),
+}
 # Padded results are held for only this many values at a time.
 _ELEMENTS = 1 << 25
 
@@ -68,13 +72,13 @@ def _independent_rows(model: Model, measures: Sequence[str]) -> dict[str, np.nda
 def row_measures(model: Model, measures: Sequence[str] = AUGMENTED) -> dict[str, np.ndarray]:
     """Measures of `jaxreg.influence` for the rows of `model.data`, in their order there."""
     found = _mixed_rows(model) if model.kind == "lmm" else _independent_rows(model, measures)
-    if "fitted" in measures and model.kind != "glm" and model.data.offset is not None:
+    if "fitted" in measures and model.kind in ("ols", "lmm") and model.data.offset is not None:
         found["fitted"] += model.data.offset
     return {name: found[name] for name in measures}
 
 
 def augment(model: Model) -> Any:
     data = model.data
-    found = row_measures(model)
+    found = row_measures(model, _OF_LAWS.get(model.kind, AUGMENTED))
     restored = {name: data.rows.restore(values, len(data.frame)) for name, values in found.items()}
     return data.frame.extended(data.grouping.by, restored)

@@ -10,6 +10,7 @@ import numpy as np
 from jaxreg.arrays.checks import FitWarning
 from jaxreg.batch.ragged import Bucket, Segments
 from jaxreg.kernels.results.fit import check_interval, check_level
+from jaxreg.kernels.results.location_scale import check_quantile
 from jaxreg.kernels.tails import t_critical
 from jaxreg.tables.data import missing_rows, numbers, total_offset
 from jaxreg.tables.design import row_blocks
@@ -34,15 +35,19 @@ class Request:
     level: float
     scale: str
     population: bool
+    quantile: float | None = None
 
     def check(self, model: Model) -> None:
-        kinds = ("confidence",) if model.kind == "glm" else ("confidence", "prediction")
+        kinds = ("confidence", "prediction") if model.kind in ("ols", "lmm") else ("confidence",)
         check_interval(self.interval, self.level, *kinds)
         check_level(self.level)
         if self.scale != "response":
             model.require("scale=", "glm")
         if self.population:
             model.require("population=", "lmm")
+        if self.quantile is not None:
+            model.require("quantile=", "lifetime", "student_t")
+            check_quantile(self.quantile)
 
 
 def arrange_new_rows(model: Model, new: Frame) -> tuple[Frame, Arrangement]:
@@ -107,13 +112,17 @@ def _population(
 
     def predict(bucket: Bucket) -> None:
         fit, X = model.fit[bucket.members], np.asarray(design.padded(bucket))
-        eta = fit.predict(X, **({"scale": "link", "offset": 0} if model.kind == "glm" else {}))
+        if model.estimator.law is None:
+            eta = fit.predict(X, **({"scale": "link", "offset": 0} if model.kind == "glm" else {}))
+            se = fit.predict_se(X) if request.interval else None
+        else:
+            eta, se = fit.linear_quantile(X, request.quantile or 0.5)
         deficient = position[bucket.members] >= 0
         reach = beyond_reach(X[deficient], null[position[bucket.members][deficient]])
         eta[deficient] = np.where(reach, np.nan, eta[deficient])
         bucket.scatter(eta, found["fitted"])
-        if request.interval:
-            bucket.scatter(fit.predict_se(X), found["std_error"])
+        if request.interval and se is not None:
+            bucket.scatter(se, found["std_error"])
             df = fit.contrast_df(X @ fit.whitener.mT)
             bucket.scatter(np.broadcast_to(df, eta.shape), found["df"])
 
@@ -209,6 +218,9 @@ def predict_columns(
             del columns["std_error"]
         else:
             eta = fit.means(eta)
+    if model.kind == "lifetime":
+        ends = {name: np.exp(end) for name, end in columns.items() if name != "std_error"}
+        return {"fitted": np.exp(eta), **ends}
     return {"fitted": eta, **columns}
 
 

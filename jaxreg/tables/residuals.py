@@ -22,6 +22,7 @@ def _fields(result: Any) -> dict[str, np.ndarray]:
 
 
 def binned(model: Model, bins: int) -> dict[str, Any]:
+    model.require_residuals("binned_residuals()")
     if checks.count("bins", bins) > MAX_BINS:
         raise ValueError(f"bins is {bins:,}; the limit is {MAX_BINS:,}")
     measures = row_measures(model, ("fitted", "pearson_resid")).values()
@@ -54,6 +55,7 @@ def most_influential(model: Model, count: int) -> tuple[np.ndarray, np.ndarray, 
 
 
 def influential(model: Model, count: int, label: str | None) -> Any:
+    model.require_residuals("influential()")
     frame = model.data.frame
     label = None if label is None else find_column(label, frame.names)
     owner, rows, columns = most_influential(model, count)

@@ -57,7 +57,7 @@ class TableFit:
 
     @functools.cached_property
     def arrays(self) -> Any:
-        """The `OLSFit`, `GLMFit` or `LMMFit`; with `by`, one member for each row of `glance()`."""
+        """The result of the array interface; with `by`, one member for each row of `glance()`."""
         fit = estimates.array_fit(self.model)
         return fit if self.by else fit[0]
 
@@ -66,7 +66,7 @@ class TableFit:
     ) -> Any:
         """A row for each coefficient.
 
-        `exponentiate` turns the estimates and intervals into rate or odds ratios; `std_error`
+        `exponentiate` turns the estimates and intervals into rate, odds or life ratios; `std_error`
         stays on the link's scale.
         """
         columns = estimates.coefficients(
@@ -93,6 +93,7 @@ class TableFit:
         level: float = 0.95,
         scale: str = "response",
         population: bool = False,
+        quantile: float | None = None,
     ) -> Any:
         """The rows of `new`, or of the fitted frame, with their predicted means as `fitted`.
 
@@ -104,10 +105,12 @@ class TableFit:
             scale: "link" gives a GLM's linear predictor.
             population: for a mixed model, leave out the random effects, as happens anyway if
                 `new` lacks the grouping factor.
+            quantile: a lifetime or Student-t model predicts the median, or else this quantile:
+                0.1 gives the B10 life, by which a tenth have failed.
         """
         checks.choice("scale", scale, ("response", "link"))
         request = prediction.Request(
-            interval, level, scale, checks.switch("population", population)
+            interval, level, scale, checks.switch("population", population), quantile
         )
         return prediction.predict(self.model, new, request)
 

@@ -18,6 +18,7 @@ _STATISTICS = {
     "sigma": "residual SD",
     "r_squared": "R-squared",
     "adj_r_squared": "adjusted R-squared",
+    "weibull_shape": "Weibull shape",
     "deviance": "deviance",
     "null_deviance": "null deviance",
     "dispersion": "dispersion",
@@ -27,7 +28,17 @@ _STATISTICS = {
     "aic": "AIC",
     "bic": "BIC",
 }
-_RATIOS = {"log": "rate ratio", "logit": "odds ratio"}
+_RATIOS = {"log": "rate ratio", "logit": "odds ratio", "lifetime": "life ratio"}
+_NO_MAXIMUM = {
+    "lifetime": (
+        "No finite estimate exists: no unit failed, in all or at some level of a factor, or the "
+        "terms fit every failure exactly. Check which rows are marked, or drop or merge terms."
+    ),
+    "student_t": (
+        "The scale runs to 0: most rows fit exactly, or to within rounding beside an outlier. "
+        "Raise the degrees of freedom, or remove that outlier."
+    ),
+}
 
 
 def _numbers(values: Iterable[float], digits: int = 5) -> list[str]:
@@ -49,6 +60,10 @@ def _heading(model: Model, qualifier: str = "") -> Section:
         title = f"Mixed model by {'REML' if fit.reml else 'maximum likelihood'}"
     elif model.kind == "glm":
         title = f"GLM, {fit.family.name} family, {fit.link.name} link"
+    elif model.kind == "lifetime":
+        title = f"{'Weibull' if fit.law.name == 'weibull' else 'Log-normal'} lifetimes"
+    elif model.kind == "student_t":
+        title = f"Student-t regression, {fit.law.df:g} degrees of freedom"
     else:
         title = "Least squares"
     facts = [f"{data.segments.rows:,} rows"]
@@ -59,6 +74,9 @@ def _heading(model: Model, qualifier: str = "") -> Section:
     elif data.units and data.formula.random:
         factor = ":".join(key.text for key in data.formula.random.factors)
         facts[0] += f" in {data.units.segments.rows:,} levels of {factor}"
+    if model.kind == "lifetime":
+        failed = np.count_nonzero(data.failed)
+        facts.append(f"{failed:,} failed and {data.segments.rows - failed:,} still running")
     if left_out := len(data.frame) - data.segments.rows:
         reason = " or a weight of 0" * (data.weights is not None)
         facts.append(f"{left_out:,} left out for a missing value{reason}")
@@ -85,8 +103,9 @@ def _coefficients(
     shown, chosen = shown[:, :_MOST_TERMS], {k: v[:_MOST_TERMS] for k, v in chosen.items()}
     more = [f"{len(terms) - _MOST_TERMS:,} more terms are in tidy()."] * (len(terms) > _MOST_TERMS)
     terms, found = terms[:_MOST_TERMS], {k: values[:, :_MOST_TERMS] for k, values in found.items()}
-    link = model.fit.link.name if model.kind == "glm" else ""
+    link = model.fit.link.name if model.kind == "glm" else model.kind
     estimate = _RATIOS.get(link, "exp(estimate)") if exponentiate else "estimate"
+    title = "Coefficients" + " of log life" * (model.kind == "lifetime" and not exponentiate)
     if groups > 1 and np.count_nonzero(shown) > _LISTED:
         usable = np.where(model.fit.ok[:, None], found["estimate"], np.nan)
         tested = np.count_nonzero(~np.isnan(found["p_value"]), axis=0)
@@ -94,7 +113,7 @@ def _coefficients(
         counts = [f"{some:,} of {all_:,}" for some, all_ in zip(clear, tested, strict=True)]
         table = Table({"term": terms, **chosen, **_quantiles(usable), "significant": counts})
         note = "Significant: at a false discovery rate of 5% across groups. tidy() has every row."
-        return Section(f"Coefficients across groups ({estimate})", [table, note, *more])
+        return Section(f"{title} across groups ({estimate})", [table, note, *more])
 
     flat, names = {name: values[shown] for name, values in found.items()}, {}
     owner, column = np.nonzero(shown)
@@ -114,7 +133,7 @@ def _coefficients(
         f"{50 - 50 * level:g}%": _numbers(flat["conf_low"], 4),
         f"{50 + 50 * level:g}%": _numbers(flat["conf_high"], 4),
     }
-    return Section("Coefficients", [Table(columns, len(names) + 1), *more])
+    return Section(title, [Table(columns, len(names) + 1), *more])
 
 
 def _variances(model: Model) -> Section:
@@ -136,7 +155,8 @@ def _statistics(model: Model) -> Section:
     if model.kind == "glm" and fit.family.dispersion is not None:
         hidden = ["dispersion"]
     shown = [name for name in _STATISTICS if name in found and name not in hidden]
-    values = {_STATISTICS[n]: found[n][:, 0] for n in shown if not np.isnan(found[n]).all()}
+    labels = _STATISTICS | ({"sigma": "scale"} if model.estimator.law else {})
+    values = {labels[n]: found[n][:, 0] for n in shown if not np.isnan(found[n]).all()}
     if not values:
         return Section("", [])
     if len(fit) > 1:
@@ -159,7 +179,8 @@ def _statuses(model: Model) -> Iterator[str]:
             named = "; ".join(model.grouping.names(groups[:_NAMED_GROUPS]))
             more = "; ..." * (len(groups) > _NAMED_GROUPS)
             where = f" in {len(groups):,} group{'s' * (len(groups) > 1)} ({named}{more})"
-        yield f"- {bit.name}{where}: {bit.advice}"
+        own = _NO_MAXIMUM.get(model.kind) if bit is Status.SEPARATION else None
+        yield f"- {bit.name}{where}: {own or bit.advice}"
     if (estimates.meaningless(model) & ~np.isnan(model.fit.coef)).any():
         yield "- Where a group lacks a factor's level, what is measured from it has no estimate."
 
@@ -181,7 +202,7 @@ def summary(
     sections = [_heading(model), search, _coefficients(model, columns, level, exponentiate)]
     sections += [_variances(model)] if model.kind == "lmm" else []
     sections += [_statistics(model), _status(model)]
-    if check:
+    if check and model.estimator.law is None:
         found, remark = advice.findings(model)
         parts = [*(f"- {finding}" for finding in found), *filter(None, [remark])]
         sections.append(Section("Assumptions", parts))

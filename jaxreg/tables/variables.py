@@ -65,6 +65,7 @@ _PLAIN: dict[str, Any] = {
     "cbind": lambda *columns: np.column_stack([as_numbers(column) for column in columns]),
 }
 _FROM_R = {"ns": 'cr(x, df=..., constraints="center")', "relevel": 'C(x, Treatment("level"))'}
+_FROM_R["Surv"] = 'time ~ ..., with family="weibull" and failed="event"'
 _PROBED_ROWS = 64
 
 

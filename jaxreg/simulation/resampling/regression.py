@@ -14,6 +14,7 @@ from jaxreg.arrays.lmm import lmm
 from jaxreg.arrays.ols import ols
 from jaxreg.kernels.results.glm import GLMFit
 from jaxreg.kernels.results.lmm import LMMFit
+from jaxreg.kernels.results.mle import LikelihoodFit
 from jaxreg.kernels.status import Status
 from jaxreg.simulation.resampling.dataset import Dataset, encode
 from jaxreg.tables.data import ModelData
@@ -33,6 +34,11 @@ def parameters(fit: Any) -> Any:
 
 
 def _check_usable(fit: Any) -> None:
+    if isinstance(fit, LikelihoodFit):
+        raise TypeError(
+            "a fit by mle, lifetime or student_t is not resampled directly. "
+            "Pass a function that fits the data, and the data"
+        )
     if not fit.ok:
         raise ValueError(f"the fit is not ok ({Status(fit.status).describe()}), so not resampled")
     if getattr(fit, "cov_type", None) == "newey_west":

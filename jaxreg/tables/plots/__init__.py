@@ -36,6 +36,8 @@ def plot(
 ) -> Figure:
     """See `TableFit.plot`."""
     draw, taken = _KINDS[checks.choice("kind", kind, _KINDS)]
+    if kind != "coefficients":
+        model.require_residuals(f'Unlike plot("coefficients"), the {kind} plot')
     options = {"x": x, "term": term, "label": label, "ax": ax}
     given = {name: value for name, value in options.items() if value is not None}
     for name, value in given.items():

@@ -82,7 +82,7 @@ def draw(selection: Selection, term: str | None = None, ax: Any = None) -> Figur
     if term is not None:
         terms = terms[[names.index(find_column(term, names, "term"))]]
     values = np.array([found[name] for name in ("estimate", "conf_low", "conf_high")])
-    scale = "Estimate" + " (link scale)" * (model.kind == "glm")
+    scale = "Estimate" + {"glm": " (link scale)", "lifetime": " (log of life)"}.get(model.kind, "")
     notes = ["With 95% confidence intervals.", *selection.notes()]
     if len(selection.groups) == 1:
         group = selection.groups[0]
