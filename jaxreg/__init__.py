@@ -10,6 +10,8 @@ from jaxreg.arrays.checks import FitWarning
 from jaxreg.arrays.glm import glm
 from jaxreg.arrays.influence import influence
 from jaxreg.arrays.lmm import lmm
+from jaxreg.arrays.location_scale import lifetime, student_t
+from jaxreg.arrays.mle import mle, profile_interval
 from jaxreg.arrays.nls import nls
 from jaxreg.arrays.ols import ols
 from jaxreg.kernels import random
@@ -19,6 +21,8 @@ from jaxreg.kernels.results.fit import Prediction
 from jaxreg.kernels.results.glm import GLMFit
 from jaxreg.kernels.results.influence import Influence
 from jaxreg.kernels.results.lmm import LMMFit
+from jaxreg.kernels.results.location_scale import LocationScaleFit
+from jaxreg.kernels.results.mle import MLEFit
 from jaxreg.kernels.results.nls import NLSFit
 from jaxreg.kernels.results.ols import OLSFit
 from jaxreg.kernels.status import Status
@@ -71,6 +75,8 @@ __all__ = [
     "Influence",
     "LMMFit",
     "Link",
+    "LocationScaleFit",
+    "MLEFit",
     "NLSFit",
     "OLSFit",
     "Prediction",
@@ -92,18 +98,22 @@ __all__ = [
     "kernel_ridge",
     "kernels",
     "knockoffs",
+    "lifetime",
     "lmm",
+    "mle",
     "negative_binomial",
     "nls",
     "ols",
     "permutation_test",
     "power",
+    "profile_interval",
     "random",
     "sample_size",
     "screen",
     "selection_frequencies",
     "simulate",
     "stepwise",
+    "student_t",
     "tweedie",
 ]
 
