@@ -37,6 +37,7 @@ WORKLOADS = {
     ),
     "bootstrap": Workload("Mixed-model bootstrap", "bootstrap", (10_000, 18, 10), 30, "study"),
     "nls": Workload("nls, ragged cells", "nls", (10_000, 800, 4), 10, "battery"),
+    "mle": Workload("mle, censored Weibull", "mle", (20_000, 100, 4), 20, "likelihood"),
     "curve": Workload("Frame to one curve's tidy()", "curve", (10_000, 800, 4), 10, "battery"),
     "fleet": Workload("Frame to cells(), nine curves", "fleet", (10_000, 800, 4), 10, "battery"),
     "stepwise": Workload("Two-way stepwise, AIC", "stepwise", (1_000, 200, 12), 100, "stepwise"),
