@@ -47,13 +47,17 @@ _ADVICE = {
     Status.RANK_DEFICIENT: "A column depends on earlier ones and has no estimate; drop it.",
     Status.BOUNDARY: "A variance is 0, a correlation is ±1, or an estimate is at its limit.",
     Status.PERFECT_FIT: "No residual variance is left to test against; add rows or drop columns.",
-    Status.SEPARATION: "No finite estimate exists; drop or merge the terms that predict y exactly.",
+    Status.SEPARATION: (
+        "No finite estimate exists; drop or merge the terms that predict y exactly, "
+        "or under which no unit fails."
+    ),
     Status.UNIDENTIFIED: "The data cannot determine a parameter; add groups or rows, or simplify.",
     Status.NOT_CONVERGED: "The search stopped short; raise max_iter, or change the link or start.",
     Status.NO_DATA: "No row is complete and has a positive weight.",
     Status.INVALID_INPUT: (
         "Look for an infinity, a negative weight, a response that the family cannot produce, "
-        "a curve that is not finite at its start, or more labels than n_groups or n_clusters."
+        "a curve or likelihood that is not finite at its start, "
+        "or more labels than n_groups or n_clusters."
     ),
 }
 
