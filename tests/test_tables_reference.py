@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import jaxreg
-from jaxreg.tables.multiplicity import adjusted
+from jaxreg.kernels.multiplicity import adjusted
 from tests.support import close, reference
 
 R = json.loads((Path(__file__).parent / "data" / "r_tables.json").read_text())
@@ -155,4 +155,4 @@ def test_varcomp_and_ranef(data_folder, name):
 @pytest.mark.parametrize("method", ["holm", "bh"])
 def test_adjusted_p_values(method):
     with_gap = np.array([np.nan, *R["p"]])[:, None]
-    close(adjusted(with_gap, method)[:, 0], [np.nan, *R[method]])
+    close(adjusted(with_gap.T, method)[0], [np.nan, *R[method]])

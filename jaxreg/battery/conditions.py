@@ -15,10 +15,10 @@ from jaxreg.battery.design import Condition, Sample, design_of, names_of
 from jaxreg.battery.slopes import Estimates, Slopes, Stretches, mixed_model
 from jaxreg.battery.table import Table
 from jaxreg.battery.trend import lines
+from jaxreg.kernels.multiplicity import adjusted
 from jaxreg.kernels.tails import t_critical, t_two_sided
 from jaxreg.tables import report
 from jaxreg.tables.frames import Text
-from jaxreg.tables.multiplicity import adjusted
 from jaxreg.tables.result import TableFit
 
 _LEAST_ROWS, _TELLING_ROWS, _ALL_PAIRS = 3, 20, 10
@@ -152,7 +152,7 @@ class Comparison:
         columns = self._columns("difference", lambda condition: self._pairs(condition, baseline))
         with np.errstate(all="ignore"):
             p = t_two_sided(columns["difference"] / columns["std_error"], columns["df"])
-        tests = {"p_value": p, "p_adjusted": adjusted(p[:, None], "holm")[:, 0]}
+        tests = {"p_value": p, "p_adjusted": adjusted(p, "holm")}
         return self.sample.table.frame.build({}, columns | tests)
 
     def cells(self) -> Any:

@@ -38,7 +38,7 @@ _GLANCE = {
 def meaningless(model: Model) -> np.ndarray:
     """(groups, p): coefficients that have no estimate, or not one of what their label says."""
     unknown = np.isnan(model.fit.coef)
-    if len(model.grouping) == 1 or not unknown.any():
+    if not unknown.any():
         return unknown
     return unknown | mislabelled(model.data.fixed, model.data.segments)
 

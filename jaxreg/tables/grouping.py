@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from jaxreg.batch.ragged import Segments
+from jaxreg.kernels.multiplicity import adjusted
 from jaxreg.tables.frames import Frame, Text
 from jaxreg.tables.levels import Levels, crossed, listed, match, sort_rows
-from jaxreg.tables.multiplicity import adjusted
 from jaxreg.tables.names import find_column
 
 
@@ -144,7 +144,7 @@ class Grouping:
         for name, values in columns.items():
             results[name] = flat(values)
             if name == "p_value" and adjust is not None:
-                results["p_adjusted"] = flat(adjusted(values, adjust))
+                results["p_adjusted"] = flat(adjusted(values.T, adjust).T)
         return self.rows_table(np.repeat(np.arange(len(self)), shape[1]), results)
 
 

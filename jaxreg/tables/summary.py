@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jaxreg.kernels.multiplicity import adjusted
 from jaxreg.kernels.status import Status
 from jaxreg.tables import advice, estimates
 from jaxreg.tables.model import Model
-from jaxreg.tables.multiplicity import adjusted
 from jaxreg.tables.report import Report, Section, Table, number, p_value
 
 # Up to this many coefficients in all, each group's are listed.
@@ -109,7 +109,7 @@ def _coefficients(
     if groups > 1 and np.count_nonzero(shown) > _LISTED:
         usable = np.where(model.fit.ok[:, None], found["estimate"], np.nan)
         tested = np.count_nonzero(~np.isnan(found["p_value"]), axis=0)
-        clear = (adjusted(found["p_value"], "bh") < 0.05).sum(axis=0)
+        clear = (adjusted(found["p_value"].T, "bh") < 0.05).sum(axis=1)
         counts = [f"{some:,} of {all_:,}" for some, all_ in zip(clear, tested, strict=True)]
         table = Table({"term": terms, **chosen, **_quantiles(usable), "significant": counts})
         note = "Significant: at a false discovery rate of 5% across groups. tidy() has every row."

@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 
 from jaxreg.arrays import checks
+from jaxreg.kernels.multiplicity import adjusted
 from jaxreg.selection.stepwise.scope import reads
 from jaxreg.selection.stepwise.searched import Searched
 from jaxreg.tables import estimates, per_row, prediction
 from jaxreg.tables.frames import Frame, Text
 from jaxreg.tables.model import Model
-from jaxreg.tables.multiplicity import adjusted
 from jaxreg.tables.names import find_column, spelt_alike
 from jaxreg.tables.report import Report, Section
 from jaxreg.tables.result import TableFit
@@ -74,7 +74,7 @@ class GroupFits:
         for name, values in found.items():
             columns[name] = values[shown]
             if name == "p_value" and adjust is not None:
-                columns["p_adjusted"] = adjusted(values, adjust)[shown]
+                columns["p_adjusted"] = adjusted(values.T, adjust).T[shown]
         return self.searched.model.grouping.rows_table(group, columns)
 
     def glance(self) -> Any:
