@@ -226,6 +226,45 @@ def test_estimators_and_penalties_use_the_same_folds():
     assert not hasattr(neighbours, "n_features_in_")
 
 
+def test_a_pipeline_takes_the_weights_in_every_step():
+    frame, pipeline = cells(), make_pipeline(StandardScaler(), make_pipeline(Ridge(20)))
+    table = cross_validate(pipeline, frame, formula="y ~ x + z", folds="fold", weights="w")
+    X, y, w = frame[["x", "z"]].to_numpy(), frame.y.to_numpy(), frame.w.to_numpy()
+    errors = np.empty(60)
+    for held in frame.fold.to_numpy() == np.arange(4)[:, None]:
+        Z = StandardScaler().fit(X[~held], sample_weight=w[~held]).transform(X)
+        errors[held] = (y - Ridge(20).fit(Z, y, w * ~held).predict(Z))[held]
+    close(table.loss[0], np.average(errors**2, weights=w))
+
+
+def test_a_penalised_group_is_scored_as_it_would_be_alone():
+    frame = cells()
+    frame.loc[frame.index[frame.lab == "a"][:9], "kind"] = "first"
+    lasso = {"method": "lasso", "penalties": 0.3, "penalty_factors": {"z": np.inf}}
+    models = {"lasso": lasso, "peer": make_pipeline(StandardScaler(), Lasso(0.3, tol=1e-14))}
+    models["peer"] = {"method": models["peer"], "formula": "y ~ x + kind"}
+    table = cross_validate(models, frame, formula="y ~ x + z + kind", folds="fold", by="lab")
+    own = frame[frame.lab == "b"]
+    X, folds = np.column_stack([own.x, own.kind == "q"]), PredefinedSplit(own.fold)
+    means = cross_val_predict(models["peer"]["method"], X, own.y, cv=folds)
+    close(table.loss[table.lab == "b"], [((own.y - means) ** 2).mean()] * 2)
+
+
+def test_inner_folds_are_skipped_or_named_when_they_cannot_be_fitted():
+    frame = cells().assign(event=lambda frame: frame.index.isin([3, 16]))
+    lasso = {"lasso": {"method": "lasso", "penalties": [10, 5], "folds": 3}}
+    options = {"formula": "event ~ x", "family": "binomial", "folds": "loo"}
+    table = cross_validate(lasso, frame, holdout="fold", **options)
+    # Such penalties leave only the intercept: a rate of 1 in 45 where an event is held out.
+    rate = np.where(frame.fold.isin([0, 3]), 1, 2) / 45
+    close(table.loss[0], -2 * np.log(np.where(frame.event, rate, 1 - rate)).mean(), 1e-7)
+    halves = np.where(frame.fold < 2, 0, 1)
+    frames = pd.concat([frame.assign(fold=halves, by=0), frame.assign(by=1)])
+    with pytest.warns(jaxreg.FitWarning, match="only one label of holdout="):
+        table = cross_validate(lasso, frames, holdout="fold", by="by", **options)
+    assert list(table.status) == ["UNIDENTIFIED", "OK"]
+
+
 def test_ridge_leaves_out_each_row_in_closed_form():
     frame = cells()
     ridge = {"method": "ridge", "penalties": 0.5, "standardise": False, "standardise_y": False}
@@ -275,6 +314,7 @@ def test_an_estimator_that_refuses_one_group_scores_the_other():
         ({"a": {"method": "ridge", "penalty": 1}}, {"formula": "y ~ x"}, "mean 'penalties'"),
         ({"a": "ridge"}, {"formula": "y ~ x", "link": "log"}, "link= applies to none"),
         ({"a": LinearRegression()}, {"formula": "y ~ x", "offset": "z"}, "cannot take an offset"),
+        ({"a": {"method": Ridge(), "columns": ["x", "y"]}}, {"formula": "y ~ 1"}, "the response"),
         ({"a": "x ~ z", "b": "log(x) ~ z"}, {}, "different responses"),
         ({"a": "x ~ z", "b": {"formula": "x ~ z", "family": "gamma"}}, {}, "pass family="),
     ],

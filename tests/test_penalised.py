@@ -15,12 +15,11 @@ import pandas as pd
 import polars as pl
 import pytest
 from scipy.special import expit, xlogy
-from sklearn.linear_model import ElasticNet, Ridge, lars_path_gram
+from sklearn.linear_model import ElasticNet, Ridge
 from sklearn.metrics.pairwise import pairwise_kernels
 
 import jaxreg
 from jaxreg import Status
-from jaxreg.kernels.penalised import gram_path
 from jaxreg.selection.folds import Scheme
 from tests.support import close, reference, unwarned
 
@@ -167,16 +166,6 @@ def test_raw_polynomial_columns_are_as_accurate_as_easy_ones():
         assert (abs(A.T @ (r - A[:, active] @ exact)) <= bound).all()
 
 
-def test_the_gram_kernel_matches_least_angle_regression(x64):
-    X, y, _ = draw()
-    gram, moments = X.T @ X / N, X.T @ y / N
-    knots, _, slopes = lars_path_gram(N * moments, N * gram, n_samples=N, method="lasso")
-    quickly = {"xla_backend_optimization_level": 0}
-    found = jax.jit(gram_path, compiler_options=quickly)(gram, moments, PENALTIES)
-    close(found.coef.T, [np.interp(-PENALTIES, -knots, slope) for slope in slopes], 1e-7, 1e-12)
-    assert found.converged.all()
-
-
 @pytest.mark.parametrize("family", MEANS)
 def test_constant_duplicated_and_missing_columns_keep_every_label(family):
     X, y, given = draw(2, family)
@@ -316,7 +305,48 @@ def test_the_closed_form_for_ridge_equals_leaving_each_row_out(varying):
 
     close([found.loss, found.loss_se], refitted(X, y, given, np.arange(n), fit_fold, squared), 1e-7)
     grid = path(X, y, 0, None, jaxreg.elastic_net_cv, folds="loo").path.penalties
-    close(grid[[0, -1]], path(X, y, 0, None).penalties[[0, -1]] * [1, 1e-3])
+    close(grid[[0, -1]], path(X, y, 0, None).penalties[0] * np.array([1, 1e-7]))
+
+
+def test_the_grid_to_choose_from_reaches_least_squares_in_any_units():
+    X, *_ = draw()
+    y = X[:, 1:] / X[:, 1:].std(0) @ np.ones(P - 1)
+    options = {"function": jaxreg.elastic_net_cv, "folds": 4, "seed": 2}
+    for l1_ratio, unit, standardise, standardise_y in itertools.product(
+        (0, 1e-5, 1e-3, 0.5), (1e-6, 1, 1e6), (True, False), (True, False)
+    ):
+        scaling = {"standardise": standardise, "standardise_y": standardise_y}
+        found = path(X, unit * y, l1_ratio, None, **scaling, **options)
+        assert found.path.dev_ratio[0] < 0.05
+        assert found.path.dev_ratio[-1] > 1 - 1e-6
+        # Without noise, less is always better.
+        assert found.status == Status.BOUNDARY
+    assert path(X, y, 0.5, found.path.penalties, **options).status == Status.OK
+    noise = np.random.default_rng(0).normal(size=N)
+    assert path(X, noise, 0.5, None, **options).status == Status.OK
+
+
+def test_columns_of_zeros_do_not_shorten_the_grid():
+    X, y, _ = draw()
+    X[:, 4:] = 0
+    grid = path(X, y, 1, None, weights=1.0 * (np.arange(N) < 8)).penalties
+    close(grid[-1] / grid[0], 1e-4)
+
+
+def test_a_loss_may_be_a_function():
+    X, y, given = draw(5)
+
+    def relative(y, mean):
+        return abs(y - mean) / (1 + y**2)
+
+    options = {"standardise": False, "folds": "loo", "loss": relative}
+    found = path(X, y, 0, PENALTIES, jaxreg.elastic_net_cv, **options, **given)
+
+    def fit_fold(weights):
+        fit = path(X, y, 0, standardise=False, **given | {"weights": weights})
+        return fit.predict(X, offset=given["offset"])
+
+    close([found.loss, found.loss_se], refitted(X, y, given, np.arange(N), fit_fold, relative))
 
 
 def test_a_study_can_trace_a_path():
@@ -353,11 +383,11 @@ def test_arrays_load_no_pandas():
         ({"by": "cell"}, "by= applies only"),
         ({"rule": "best"}, "rule"),
         ({"loss": "error_rate"}, "binomial"),
-        ({"repeats": 1000, "folds": 20}, "limit is 10,000"),
+        ({"formula": "y ~ x"}, "once each"),
     ],
 )
 def test_wrong_options_raise(options, message):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises((TypeError, ValueError), match=message):
         jaxreg.elastic_net_cv(*draw()[:2], **options)
 
 
@@ -368,7 +398,9 @@ def test_sizes_past_the_limits_are_refused():
         (jaxreg.kernel_ridge, (5_001, 1)),
     ):
         with pytest.raises(ValueError, match=r"limit|at most"):
-            function(np.broadcast_to(1.0, shape), np.ones(shape[0]))
+            function(X=np.broadcast_to(1.0, shape), y=np.ones(shape[0]))
+    with pytest.raises(ValueError, match="20,000 fits of 20,000 rows, each at 100 penalties"):
+        jaxreg.elastic_net_cv(np.ones((20_000, 1)), np.ones(20_000), folds="loo")
 
 
 @pytest.fixture(scope="module")
@@ -417,6 +449,20 @@ def test_each_group_gets_the_path_of_its_own_rows(cells):
     lines = table.plot(groups="a").axes[0].lines
     plt.close("all")
     close(lines[1].get_ydata(), alone.coef[::-1, 1] * rows.x.std(ddof=0))
+
+
+@pytest.mark.parametrize("term", ["lot", "C(lot, Sum)", "C(lot, Helmert)"])
+def test_a_group_without_the_reference_level_gets_the_fit_that_it_would_alone(cells, term):
+    frame = cells.assign(lot=cells.lot.replace("w", "first"), z=cells.z.fillna(1))
+    own, contrast = frame[frame.cell == "b"], {"lot": (0, 1), "C(lot, Sum)": (1, -1)}
+    formula = f"y ~ x + z + {term}"
+    table = jaxreg.elastic_net(
+        formula=formula, frame=frame, by="cell", l1_ratio=1, penalties=PENALTIES, standardise=False
+    )
+    coded = np.where(own.lot == "u", *contrast.get(term, (-1, 1)))
+    X, y, weights = padded(own, own.x, own.z, coded)
+    alone = path(X, y, weights=weights, standardise=False).predict(X, offset=0)
+    close(table.predict(own, step=3).fitted, alone[3, : len(own)])
 
 
 def test_transforms_are_learnt_inside_each_fold(cells):
@@ -471,7 +517,7 @@ def test_kernel_ridge_equals_scikit_learn_and_leaving_each_row_out(kernel):
     X, y, given = draw(6, p=4)
     weights, y = given["weights"], y + 100 * (X[:, 1] - 2) ** 2 + 1000
     weights[0], X[0, 1] = 0, 1e6
-    fit = jaxreg.kernel_ridge(X, y, kernel=kernel, weights=weights)
+    fit = jaxreg.kernel_ridge(X, y + given["offset"], kernel=kernel, **given)
     Z = (X[:, 1:] - np.average(X[:, 1:], 0, weights)) / sd(X[:, 1:], weights)
     gamma = {"rbf": 0.5, "polynomial": 1, "linear": 1}[kernel] / fit.width**2
     K = pairwise_kernels(Z[1:], metric=kernel, filter_params=True, gamma=gamma)
@@ -484,18 +530,22 @@ def test_kernel_ridge_equals_scikit_learn_and_leaving_each_row_out(kernel):
     close(fit.effective_df, np.trace(hat), 1e-7)
     # scikit-learn has no intercept, so it gets the response less ours.
     peer = KernelRidge(alpha=fit.penalty, kernel="precomputed").fit(K, y - fit.intercept, weights)
-    close(fit.predict(X), peer.predict(K) + fit.intercept)
+    close(fit.predict(X, offset=X[:, 1]), peer.predict(K) + fit.intercept + X[:, 1])
     close(fit.coef[1:], peer.dual_coef_, 1e-6)
     assert fit.ok
 
 
 def test_kernel_ridge_by_group(cells):
     with pytest.warns(jaxreg.FitWarning, match="NO_DATA: 1"):
-        table = jaxreg.kernel_ridge("y ~ x + z", cells, by="cell", penalties=[1, 0.1], widths=1.5)
+        options = {"by": "cell", "offset": "x", "penalties": [1, 0.1], "widths": 1.5}
+        table = jaxreg.kernel_ridge("y ~ x + z + C(lot, levels=list('wuv'))", cells, **options)
     rows, glance = cells[cells.cell == "b"], table.glance()
-    Z = (rows[["x", "z"]] / rows[["x", "z"]].std(ddof=0)).to_numpy()
+    Z = np.column_stack([rows.x, rows.z, rows.lot == "v"])
+    Z /= Z.std(0)
     K = pairwise_kernels(Z, metric="rbf", gamma=0.5 / 1.5**2)
-    expected = kernel_predictions(K, K, rows.y.to_numpy(), np.ones(len(K)), glance.penalty[1])
+    expected = rows.x + kernel_predictions(
+        K, K, (rows.y - rows.x).to_numpy(), np.ones(len(K)), glance.penalty[1]
+    )
     fitted = table.predict().fitted
     close(fitted[rows.index], expected)
     assert fitted.isna().tolist() == cells.z.isna().tolist()

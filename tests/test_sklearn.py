@@ -83,6 +83,14 @@ def test_padded_fits_with_frequency_weights_equal_scikit_learns(estimator, peer,
     assert estimator.status_ == jaxreg.Status.OK
 
 
+def test_a_constant_column_stands_in_for_the_intercept():
+    options = {"alpha": 0.3, "standardise": False}
+    plain = ours.ElasticNetRegressor(**options).fit(X, Y + 3)
+    own = ours.ElasticNetRegressor(**options, fit_intercept=False)
+    own.fit(np.column_stack([X, np.ones(60)]), Y + 3)
+    close(own.coef_, [*plain.coef_, plain.intercept_], 1e-9, 1e-12)
+
+
 def test_the_chosen_penalty_is_that_of_lasso_cv():
     folds = KFold(5, shuffle=True, random_state=0)
     found = ours.ElasticNetCVRegressor(alphas=ALPHAS, cv=folds, standardise=False).fit(X, Y)

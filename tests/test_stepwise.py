@@ -316,6 +316,33 @@ def test_a_group_selects_what_it_would_alone(gappy):
     assert "no values: x2, x1:x2" in summary
 
 
+@pytest.mark.parametrize("term", ["np.sqrt(25 - k)", "C(k)", "I(k - k.mean())", "np.log(-w)"])
+def test_a_term_without_values_costs_no_row(term):
+    frame = SETS[SETS["set"] == 1].assign(k=np.nan)
+    found = jaxreg.stepwise(f"y ~ x1 + x2 + {term}", frame)
+    assert found.candidates["outcome"].iloc[-1] == "no values"
+    assert (found.arrays.nobs, found.arrays.status) == (len(frame), Status.OK)
+    close(found.fit.predict()["fitted"], smf.ols(found.formula, frame).fit().fittedvalues)
+
+
+def test_a_term_that_fills_its_gaps_is_searched_whatever_the_neighbours_hold(gappy):
+    frame, _ = gappy
+    frame = frame.assign(x4=frame["x4"].where(frame["set"] != 1), y=frame["y"] + 9 * frame["x3"])
+    frame.loc[frame["set"] == 5, "y"] = np.nan
+    formula = f"y ~ {R['scope']}".replace("x4", "I(x4.fillna(x3 + x1**2))")
+    found = unwarned(jaxreg.stepwise, formula, frame, by="set").candidates.query("set == 1")
+    assert found["term"][found["outcome"] == "no values"].tolist() == ["x2", "x1:x2"]
+    assert "I(x4.fillna(x3 + x1 ** 2))" in found["term"].tolist()
+
+
+def test_least_squares_takes_an_offset():
+    X, y = correlated()
+    offset = np.where(np.arange(40) == 3, np.nan, 2 * X[..., 5])
+    found, less = jaxreg.stepwise(X=X, y=y, offset=offset), jaxreg.stepwise(X, y - offset)
+    close([found.coef, found.se], [less.coef, less.se])
+    assert (found.status == Status.MISSING_ROWS).all()
+
+
 def test_a_simulation_shows_that_selection_spoils_coverage():
     n, p = 32, 4
     X = scipy.linalg.hadamard(n)[:, :p] * 1.0
@@ -348,7 +375,6 @@ def test_a_simulation_shows_that_selection_spoils_coverage():
         ({"family": "quasipoisson"}, "no AIC"),
         ({"max_terms": -1}, "max_terms must be"),
         ({"by": "set"}, "by= applies only"),
-        ({"offset": np.zeros(40)}, "offset= applies only"),
         ({"keep": [8]}, "from 0 to 7"),
         ({"terms": [0, 1]}, "each of X's 8 columns"),
         ({"requires": {1: [2], 2: [1]}}, "need itself"),

@@ -2,6 +2,7 @@
 
 A public function that takes both begins:
 
+    first, second = leading(X, y, formula, frame)
     if is_formula(first, second, by=by, context=context):
         return _on_frame(first, second, by=by, context=caller_context(context))
 """
@@ -9,6 +10,13 @@ A public function that takes both begins:
 import sys
 from collections.abc import Mapping
 from typing import Any
+
+
+def leading(X: Any, y: Any, formula: Any, frame: Any) -> tuple[Any, Any]:
+    """The first two arguments, which may be given under either pair of names."""
+    if (X is None) == (formula is None) or (y is None) == (frame is None):
+        raise TypeError("give X and y, or formula and frame, once each")
+    return formula if X is None else X, frame if y is None else y
 
 
 def is_formula(first: Any, second: Any, **frame_only: Any) -> bool:

@@ -21,7 +21,9 @@ import numpy as np
 from jaxreg.arrays import checks
 from jaxreg.batch.operands import Operand
 from jaxreg.batch.ragged import Bucket, Segments
+from jaxreg.selection.buckets import refuse_random_effects
 from jaxreg.selection.folds import FoldKeys, Scheme, Splitter
+from jaxreg.selection.models import check_refits
 from jaxreg.tables.data import ModelData, total_offset
 from jaxreg.tables.expressions import Expression
 from jaxreg.tables.factors import Categorical, Factor
@@ -110,6 +112,12 @@ class Folded:
         """Whether the design differs from fold to fold."""
         return bool(self._learning)
 
+    def check_refits(self, penalties: int = 1) -> None:
+        """For the group with the most work."""
+        sizes = self.data.segments.sizes
+        worst = np.argmax(sizes * self.counts)
+        check_refits(int(sizes[worst]), int(self.counts[worst]) * self.scheme.repeats, penalties)
+
     def for_bucket(self, bucket: Bucket) -> tuple[Splitter, FoldKeys]:
         """As `Scheme.for_arrays`, for a bucket of `data`."""
         if self.scheme.labels is None:
@@ -195,6 +203,5 @@ def fold_frame(
         missing = labels < 0 if missing is None else missing | (labels < 0)
     reserved = [find_column(scheme.labels, table.names)] if isinstance(scheme.labels, str) else []
     data, estimator = set_up(formula, table, reserved=reserved, missing=missing, **options)
-    if data.random is not None:
-        raise ValueError("cross-validation does not take random effects; see holdout= for groups")
+    refuse_random_effects(data, "cross-validation", "see holdout= for groups")
     return Folded.of(data, scheme, labels), estimator

@@ -15,8 +15,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from jaxreg.arrays import checks
 from jaxreg.arrays.glm import find_family
 from jaxreg.kernels.families import Family
-from jaxreg.kernels.links import LINKS, Link
+from jaxreg.kernels.links import LINKS
 from jaxreg.kernels.status import FAILED, Status
+from jaxreg.selection.models import find_link
 from jaxreg.sklearn.padding import Dataset, next_size, padded
 
 
@@ -77,15 +78,11 @@ class LinearRegressor(RegressorMixin, Linear):
     def _family(self) -> Family:
         return find_family(getattr(self, "family", "gaussian"))
 
-    def _link(self) -> Link:
-        link = getattr(self, "link", None) or self._family().link
-        return link if isinstance(link, Link) else LINKS[checks.choice("link", link, LINKS)]
-
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to X, which has no intercept column. `sample_weight` are frequencies."""
         X, y = validate_data(self, X, y, dtype=float, y_numeric=True)
         self.coef_, self.intercept_ = self._fit(X, y, _weights(sample_weight, len(X)))
-        self.link_ = self._link()
+        self.link_ = find_link(self._family(), getattr(self, "link", None))
         return self
 
     def predict(self, X: Any) -> np.ndarray:

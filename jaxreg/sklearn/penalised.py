@@ -10,11 +10,9 @@ from sklearn.model_selection import check_cv
 from jaxreg.kernels.families import Family
 from jaxreg.kernels.status import Status
 from jaxreg.selection.penalised import elastic_net, elastic_net_cv
-from jaxreg.selection.validation.options import RIDGE_MIN_RATIO
 from jaxreg.sklearn.base import Linear, LinearClassifier, LinearRegressor
 from jaxreg.sklearn.padding import Dataset, next_size, padded
 
-_MIN_RATIO = 1e-4
 _USUAL_FOLDS = 5
 # Spare columns are constant. Those of the caller get a coefficient of 0 all the same.
 _FROM_PADDING = Status.RANK_DEFICIENT.value
@@ -66,10 +64,7 @@ class _Validated(_Penalised):
     def _solve(self, data: Dataset) -> tuple[np.ndarray, Any]:
         fold = self._folds(data)
         arguments = self._arguments(data.with_zeros(columns=next_size(data.X.shape[1], _COLUMNS)))
-        if self.alphas is None:
-            # Left to itself, the grid would depend on the padded shape.
-            arguments["min_ratio"] = RIDGE_MIN_RATIO if self.l1_ratio == 0 else _MIN_RATIO
-        elif np.ndim(self.alphas) != 1:
+        if self.alphas is not None and np.ndim(self.alphas) != 1:
             raise ValueError(f"alphas must be a list of penalties; got {self.alphas!r}")
         fit = elastic_net_cv(
             **arguments,
@@ -86,7 +81,8 @@ class _Validated(_Penalised):
 class ElasticNetRegressor(_AtOnePenalty, LinearRegressor):
     """`jaxreg.elastic_net` at the penalty `alpha`. An `l1_ratio` of 1 is the lasso, and 0 ridge.
 
-    With `standardise=False` it has the objective of scikit-learn's `ElasticNet`.
+    With `standardise=False` it has the objective of scikit-learn's `ElasticNet`, except that
+    with `fit_intercept=False` a constant column of X is the intercept, and has no penalty.
 
     >>> X = [[-1, -1], [-1, 1], [1, -1], [1, 1]]
     >>> ElasticNetRegressor(alpha=2.0).fit(X, [1, 3, 7, 9]).coef_.round(6)

@@ -83,13 +83,15 @@ def fit(
     X: Float[Array, "n p"],
     y: Float[Array, " n"],
     weights: Float[Array, " n"] | None,
+    offset: Float[Array, " n"] | None,
     widths: Float[Array, " widths"] | None,
     penalties: Float[Array, " penalties"] | None,
     standardise: Bool[Array, ""],
     *,
     similarity: Similarity,
 ) -> KernelRidgeFit:
-    rows = screen(Effort.MASKED, (X, y), weights)
+    rows = screen(Effort.MASKED, (X, y, offset), weights)
+    y = y if offset is None else y - offset
     inputs, shift, scale, spread = _inputs(X, rows, standardise, similarity)
     level = level_of(y, rows)
     usual = spread * 2 ** jnp.linspace(*_WIDTHS[similarity.name], dtype=X.dtype)
@@ -130,5 +132,6 @@ def fit(
         nobs=rows.nobs.astype(jnp.int32),
         status=status.astype(jnp.int32),
         similarity=similarity,
+        has_offset=offset is not None,
         precision=X.dtype.name,
     )

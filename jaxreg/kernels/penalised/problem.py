@@ -28,6 +28,8 @@ class Penalty(NamedTuple):
     given: Bool[Array, ""]
     min_ratios: Float[Array, " 2"]
     """The last default penalty over the first: usually, and with fewer rows than slopes."""
+    reaching: Bool[Array, ""]
+    """Whether the default grid reaches further than glmnet's, as one to choose from must."""
     l1_ratio: Float[Array, ""]
     factors: Float[Array, " p"]
     standardise: Bool[Array, ""]
@@ -112,16 +114,35 @@ class Problem(NamedTuple):
     def intercept(self) -> Bool[Array, " p"]:
         return self.design.unit != 0
 
+    def _ends(self) -> tuple[Array, Array]:
+        """glmnet's grid: `top` over its first penalty, and its last over its first."""
+        penalty = self.penalty
+        # A ridge penalty on the raw response has no units, where `top` has those of y.
+        unitless = (penalty.l1_ratio < LEAST_L1_RATIO) & ~penalty.standardise_y & (self.unit > 0)
+        divisor = jnp.maximum(penalty.l1_ratio, LEAST_L1_RATIO * jnp.where(unitless, self.unit, 1))
+        wide = self.model.rows.nobs < ((self.design.scale != 0) & ~self.intercept).sum()
+        return divisor, jnp.where(wide, penalty.min_ratios[1], penalty.min_ratios[0])
+
+    def _reaching_ends(self, divisor: Array, ratio: Array) -> tuple[Array, Array]:
+        """`_ends`, moved out until the first penalty holds back every column and the last none.
+
+        The strongest pull is at least `top` times the least of `lasso`. Against it stands the
+        charge on a slope of one `unit`, from both parts of the penalty, so no units matter.
+        """
+        l1_ratio, ridge = self.penalty.l1_ratio, self.unit * self.ridge
+        least, gentlest = (jnp.where(self.lasso > 0, v, jnp.inf).min() for v in (self.lasso, ridge))
+        outer = jnp.clip(LEAST_L1_RATIO * gentlest / least, l1_ratio, divisor)
+        reach = outer * least / (l1_ratio * self.lasso + (1 - l1_ratio) * ridge).max()
+        # A constant response, or no penalised column, leaves nothing to choose.
+        moved = self.penalty.reaching & (reach > 0)
+        return jnp.where(moved, outer, divisor), ratio * jnp.where(moved, jnp.minimum(reach, 1), 1)
+
     def grid(self, top: Float[Array, ""]) -> Float[Array, " penalties"]:
-        """The caller's penalties, or glmnet's. At `top`, a lasso has no penalised slope left."""
+        """The caller's penalties, or the default. At `top`, a lasso has no penalised slope left."""
         penalty, count = self.penalty, len(self.penalty.values)
-        first = jnp.where(top > 0, top, 1) / jnp.maximum(penalty.l1_ratio, LEAST_L1_RATIO)
-        # A pure ridge penalty on the raw response has no units, where `top` has those of y.
-        unitless = (penalty.l1_ratio == 0) & ~penalty.standardise_y & (self.unit > 0)
-        first /= jnp.where(unitless, self.unit, 1)
-        wide = self.model.rows.nobs < (~self.intercept).sum()
-        ratio = jnp.where(wide, penalty.min_ratios[1], penalty.min_ratios[0])
+        divisor, ratio = self._reaching_ends(*self._ends())
         powers = jnp.arange(count, dtype=top.dtype) / max(count - 1, 1)
+        first = jnp.where(top > 0, top, 1) / divisor
         return jnp.where(penalty.given, penalty.values, first * ratio**powers)
 
     def restore(self, coef: Float[Array, "... p"]) -> Float[Array, "... p"]:

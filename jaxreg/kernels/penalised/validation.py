@@ -1,6 +1,6 @@
 """A path's loss on rows that it was not fitted to. Every fold is standardised by its own rows."""
 
-from collections.abc import Callable
+import dataclasses
 from typing import Any, NamedTuple
 
 import jax
@@ -8,8 +8,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxreg.kernels.cross_validation import Loss, row_losses
 from jaxreg.kernels.effort import Effort
-from jaxreg.kernels.families import Family
 from jaxreg.kernels.folds import FoldKeys, Splitter, mean_and_error
 from jaxreg.kernels.links import LINKS
 from jaxreg.kernels.penalised import path as paths
@@ -23,19 +23,9 @@ from jaxreg.kernels.results.penalised import PenalisedCV, PenalisedPath
 from jaxreg.kernels.rows import complete_rows
 from jaxreg.kernels.status import FAILED, UNUSABLE_DATA, Status, blank
 
-_ON_MEANS: dict[str, Callable[[Array, Array], Array]] = {
-    "mse": lambda y, mu: (y - mu) ** 2,
-    "mae": lambda y, mu: abs(y - mu),
-    "error_rate": lambda y, mu: jnp.where(mu > 0.5, 1 - y, y),
-}
-LOSSES = ("deviance", *_ON_MEANS)
 
-
-def _row_losses(loss: str, family: Family, y: Array, eta: Array) -> Array:
-    link, y = LINKS[str(family.link)], jnp.broadcast_to(y, eta.shape)
-    if loss == "deviance":
-        return family.deviance(y, eta, link)
-    return _ON_MEANS[loss](y, link.inverse(eta))
+def _row_losses(path: PenalisedPath, y: Array, eta: Array, loss: Loss) -> Array:
+    return row_losses(y, eta, loss=loss, link=LINKS[str(path.family.link)])
 
 
 class Score(NamedTuple):
@@ -48,11 +38,11 @@ class Score(NamedTuple):
 
 
 def _score(
-    path: PenalisedPath, X: Array, y: Array, held: Array, offset: Array | None, loss: str
+    path: PenalisedPath, X: Array, y: Array, held: Array, offset: Array | None, loss: Loss
 ) -> Score:
     scored = complete_rows((X, y, offset), held)
     eta = dot(path.coef, X.T) + (0 if offset is None else offset)
-    losses = jnp.where(scored, held * _row_losses(loss, path.family, y, eta), 0).sum(-1)
+    losses = jnp.where(scored, held * _row_losses(path, y, eta, loss), 0).sum(-1)
     failures = jnp.where(scored.any(), path.status & FAILED, 0)
     return Score(
         blank(path.path_status & FAILED, losses), jnp.where(scored, held, 0).sum(), failures
@@ -68,7 +58,7 @@ def attempt_fold(
     held: Float[Array, " n"],
     *,
     method: Method,
-    loss: str,
+    loss: Loss,
     effort: Effort,
 ) -> tuple[Score, Int[Array, ""]]:
     """Fit the rows that have `weights`, and score those that are `held`, with those weights."""
@@ -76,22 +66,29 @@ def attempt_fold(
     return _score(path, X, y, held, offset, loss), needs
 
 
-def validated(path: PenalisedPath, mean: Values, error: Values, failures: Values) -> PenalisedCV:
-    """The path with its losses, given the folds' `failures`. NumPy in gives NumPy out."""
+def validated(
+    path: PenalisedPath, mean: Values, error: Values, failures: Values, given: Values
+) -> PenalisedCV:
+    """The path with its losses, given the folds' `failures`. NumPy in gives NumPy out.
+
+    `given` is whether the penalties were the caller's.
+    """
     xp = namespace(mean)
     # A fold's data are unusable only if it is the only fold, or the path itself has failed.
     failures = failures & ~UNUSABLE_DATA
     unexplained = xp.isnan(mean).any(-1) & ((failures | path.status) & FAILED == 0)
     status = path.status | failures | xp.where(unexplained, Status.UNIDENTIFIED.value, 0)
     failed = path.path_status & FAILED != 0
-    return PenalisedCV(
+    found = PenalisedCV(
         path=path,
         loss=xp.where(failed, xp.nan, mean),
         loss_se=xp.where(failed, xp.nan, error),
         status=xp.where(path.status & UNUSABLE_DATA, path.status, status).astype(xp.int32),
         rule="min",
-        precision=path.precision,
     )
+    at_the_end = (found.step == mean.shape[-1] - 1) & xp.logical_not(given)
+    boundary = xp.where(at_the_end, Status.BOUNDARY.value, 0).astype(xp.int32)
+    return dataclasses.replace(found, status=found.status | boundary)
 
 
 def _folds(
@@ -113,11 +110,16 @@ def attempt(
     keys: FoldKeys,
     *,
     method: Method,
-    loss: str,
+    loss: Loss,
     splitter: Splitter,
+    skipping: bool,
     effort: Effort,
 ) -> tuple[PenalisedCV, Int[Array, ""]]:
-    """Split -1 holds out nothing and sets the penalties. One loop lets the solver compile once."""
+    """Split -1 holds out nothing and sets the penalties. One loop lets the solver compile once.
+
+    `skipping` leaves out a fold that is separated at every penalty. It favours none of them, so the
+    choice stands, but the losses no longer estimate anything.
+    """
     fold, counted = _folds(
         X, y, jnp.ones_like(y) if weights is None else weights, offset, keys, splitter
     )
@@ -134,6 +136,8 @@ def attempt(
         fixed = penalty._replace(values=values, given=penalty.given | (split >= 0))
         path, needs = fit(jnp.where(held, 0, counted), fixed)
         whole = jax.tree.map(lambda new, old: jnp.where(split < 0, new, old), path, whole)
+        if skipping:
+            held &= ~(path.path_status & Status.SEPARATION.value != 0).all()
         return whole, (_score(path, X, y, jnp.where(held, counted, 0), offset, loss), needs)
 
     nothing = jax.tree.map(jnp.zeros_like, fit.eval_shape(counted, penalty)[0])
@@ -143,7 +147,7 @@ def attempt(
     shape = splitter.repeats, splitter.folds
     losses, sizes = scores.losses[1:].T.reshape(-1, *shape), scores.weight[1:].reshape(shape)
     failures = lax.reduce(scores.failures, jnp.int32(0), lax.bitwise_or, (0,))
-    return validated(whole, *mean_and_error(losses, sizes), failures), needs.max()
+    return validated(whole, *mean_and_error(losses, sizes), failures, penalty.given), needs.max()
 
 
 def attempt_ridge_loo(
@@ -154,12 +158,12 @@ def attempt_ridge_loo(
     penalty: Penalty,
     *,
     method: Method,
-    loss: str,
+    loss: Loss,
     effort: Effort,
 ) -> tuple[PenalisedCV, Int[Array, ""]]:
     path, needs = paths.attempt(X, y, weights, offset, penalty, method=method, effort=effort)
     problem = Problem.of(X, y, weights, offset, penalty, method.family)
     resid = loo_residuals(problem, path.penalties)
-    losses = problem.shares * _row_losses(loss, method.family, jnp.zeros_like(resid), resid)
+    losses = problem.shares * _row_losses(path, y, y - resid, loss)
     mean, error = mean_and_error(losses[:, None], problem.shares[None])
-    return validated(path, mean, error, jnp.int32(0)), needs
+    return validated(path, mean, error, jnp.int32(0), penalty.given), needs

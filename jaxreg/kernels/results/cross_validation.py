@@ -1,15 +1,10 @@
 """The result of cross-validating a model on arrays."""
 
-import jax
-import numpy as np
-
-from jaxreg.kernels.results.fit import Fit
-from jaxreg.kernels.results.members import Members, Values, result
-from jaxreg.kernels.status import FAILED, Status
+from jaxreg.kernels.results.members import Outcome, Values, result
 
 
 @result
-class CrossValidation(Members):
+class CrossValidation(Outcome):
     """Each field has the batch axes in front of the shape given."""
 
     loss: Values
@@ -24,23 +19,5 @@ class CrossValidation(Members):
     fold_weights: Values | None
     """(repeats, folds) the sum of each fold's weights."""
 
-    @property
-    def batch_shape(self) -> tuple[int, ...]:
-        return tuple(self.status.shape)
-
-    @property
-    def ok(self) -> Values:
-        return self.status & FAILED == 0
-
-    failures = Fit.failures
-
-    def __repr__(self) -> str:
-        if isinstance(self.status, jax.core.Tracer) or not hasattr(self.status, "item"):
-            return "CrossValidation(traced)"
-        if self.batch_shape:
-            return f"CrossValidation(batch_shape={self.batch_shape}, failures={self.failures()})"
-        loss, se, status = np.asarray(self.loss), np.asarray(self.se), Status(self.status)
-        return (
-            f"CrossValidation(loss={loss:.5g}, se={se:.5g}, nobs={self.nobs}, "
-            f"status={status.describe()})"
-        )
+    def _of_one(self) -> str:
+        return f"loss={float(self.loss):.5g}, se={float(self.se):.5g}, nobs={self.nobs}"

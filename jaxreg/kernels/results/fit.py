@@ -10,8 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg.kernels.precision import check_traceable, survives
-from jaxreg.kernels.results.members import Members, Values, result, static
-from jaxreg.kernels.status import FAILED, Status, count_failures
+from jaxreg.kernels.results.members import Outcome, Values, result, static
 from jaxreg.kernels.tails import t_critical, t_two_sided
 
 
@@ -41,8 +40,45 @@ def check_level(level: float) -> None:
         raise ValueError(f"level must lie between 0 and 1, such as 0.95; got {level}")
 
 
+class Predictor(Outcome):
+    """An outcome that takes new rows, and so must check them."""
+
+    coef: Values
+    precision: str
+
+    def _operand(self, name: str, values: Values, core_ndim: int) -> Values:
+        """An argument of `predict`, at the fit's precision and with batch axes that match."""
+        if isinstance(values, jax.core.Tracer):
+            check_traceable(np.dtype(self.precision))
+        elif not (isinstance(values, jax.Array) and survives(self.coef.dtype)):
+            try:
+                values = np.ma.filled(np.ma.asarray(values, self.coef.dtype), np.nan)
+            except (TypeError, ValueError) as error:
+                raise TypeError(f"{name} must be an array of numbers: {error}") from None
+        batch_shape = values.shape[: max(0, values.ndim - core_ndim)]
+        try:
+            np.broadcast_shapes(batch_shape, self.batch_shape)
+        except ValueError:
+            message = f"the batch axes of {name}, {batch_shape}, do not match the fit's"
+            raise ValueError(f"{message}, {self.batch_shape}") from None
+        return namespace(self.coef, values).asarray(values, dtype=self.coef.dtype)
+
+    def _new_rows(self, name: str, rows: Values, width: int) -> Values:
+        rows = self._operand(name, rows, 2)
+        if rows.ndim < 2 or rows.shape[-1] != width:
+            raise ValueError(f"{name} must have shape (..., rows, {width}); got {rows.shape}")
+        return rows
+
+    def _per_new_row(self, name: str, values: Values, X: Values) -> Values:
+        values = self._operand(name, values, 1)
+        if values.ndim and values.shape[-1] != X.shape[-2]:
+            message = f"{name} must have one value for each of the {X.shape[-2]} rows of X"
+            raise ValueError(f"{message}; got shape {values.shape}")
+        return values
+
+
 @result
-class Fit(Members):
+class Fit(Predictor):
     """Fields common to all fits. Each has the batch axes in front of the shape given."""
 
     coef: Values
@@ -62,10 +98,6 @@ class Fit(Members):
     weighted: bool = static()
     precision: str = static()
     """The dtype of the arithmetic, which the arrays lose if they enter a trace with x64 off."""
-
-    @property
-    def batch_shape(self) -> tuple[int, ...]:
-        return tuple(self.status.shape)
 
     @property
     def _xp(self) -> Any:
@@ -97,11 +129,6 @@ class Fit(Members):
     def df(self) -> Values:
         """(p,) degrees of freedom of each test; infinite for z tests."""
         return self._wald_df()
-
-    @property
-    def ok(self) -> Values:
-        """Whether the estimates and their errors can be used."""
-        return self.status & FAILED == 0
 
     @property
     def df_resid(self) -> Values:
@@ -142,36 +169,6 @@ class Fit(Members):
         margin = t_critical(level, self._wald_df()) * self.se
         return namespace(margin).stack([self.coef - margin, self.coef + margin], axis=-1)
 
-    def _operand(self, name: str, values: Values, core_ndim: int) -> Values:
-        """An argument of `predict`, at the fit's precision and with batch axes that match."""
-        if isinstance(values, jax.core.Tracer):
-            check_traceable(np.dtype(self.precision))
-        elif not (isinstance(values, jax.Array) and survives(self.coef.dtype)):
-            try:
-                values = np.ma.filled(np.ma.asarray(values, self.coef.dtype), np.nan)
-            except (TypeError, ValueError) as error:
-                raise TypeError(f"{name} must be an array of numbers: {error}") from None
-        batch_shape = values.shape[: max(0, values.ndim - core_ndim)]
-        try:
-            np.broadcast_shapes(batch_shape, self.batch_shape)
-        except ValueError:
-            message = f"the batch axes of {name}, {batch_shape}, do not match the fit's"
-            raise ValueError(f"{message}, {self.batch_shape}") from None
-        return namespace(self.coef, values).asarray(values, dtype=self.coef.dtype)
-
-    def _new_rows(self, name: str, rows: Values, width: int) -> Values:
-        rows = self._operand(name, rows, 2)
-        if rows.ndim < 2 or rows.shape[-1] != width:
-            raise ValueError(f"{name} must have shape (..., rows, {width}); got {rows.shape}")
-        return rows
-
-    def _per_new_row(self, name: str, values: Values, X: Values) -> Values:
-        values = self._operand(name, values, 1)
-        if values.ndim and values.shape[-1] != X.shape[-2]:
-            message = f"{name} must have one value for each of the {X.shape[-2]} rows of X"
-            raise ValueError(f"{message}; got shape {values.shape}")
-        return values
-
     def _linear_predictor(self, X: Values, offset: Values | None = None) -> Values:
         xp = namespace(self.coef, X)
         absent = xp.isnan(self.coef)
@@ -203,20 +200,12 @@ class Fit(Members):
         low = eta - margin
         return Prediction(namespace(low).broadcast_to(eta, low.shape), low, eta + margin)
 
-    def failures(self) -> dict[str, int]:
-        """How many members are not `ok`, by reason."""
-        return count_failures(self.status)
-
-    def __repr__(self) -> str:
-        name = type(self).__name__
-        if isinstance(self.status, jax.core.Tracer) or not hasattr(self.status, "item"):
-            return f"{name}(traced)"
-        if self.batch_shape:
-            shape = f"batch_shape={self.batch_shape}, coefficients={self.coef.shape[-1]}"
-            return f"{name}({shape}, failures={self.failures()})"
+    def _of_one(self) -> str:
         with np.printoptions(precision=5):
-            status = Status(self.status).describe()
-            return f"{name}(coef={self.coef}, se={self.se}, nobs={self.nobs}, status={status})"
+            return f"coef={self.coef}, se={self.se}, nobs={self.nobs}"
+
+    def _of_batch(self) -> str:
+        return f"{super()._of_batch()}, coefficients={self.coef.shape[-1]}"
 
 
 def check_interval(interval: str | None, level: float, *allowed: str) -> None:

@@ -7,6 +7,8 @@ from typing import Any, Self, TypeAlias, TypeVar, dataclass_transform
 import jax
 import numpy as np
 
+from jaxreg.kernels.status import FAILED, Status, count_failures
+
 Values: TypeAlias = Any
 """A NumPy array, a JAX array or a tracer, with the batch axes in front."""
 
@@ -52,3 +54,37 @@ class Members:
             np.broadcast_to(False, self.batch_shape)[index]
         ndim = len(self.batch_shape)
         return jax.tree.map(lambda leaf: leaf[(*index, *[slice(None)] * (leaf.ndim - ndim))], self)
+
+
+class Outcome(Members):
+    """A result whose members each have a `status`."""
+
+    status: Values
+
+    @property
+    def batch_shape(self) -> tuple[int, ...]:
+        return tuple(self.status.shape)
+
+    @property
+    def ok(self) -> Values:
+        """Whether the results can be used."""
+        return self.status & FAILED == 0
+
+    def failures(self) -> dict[str, int]:
+        """How many members are not `ok`, by reason."""
+        return count_failures(self.status)
+
+    def _of_one(self) -> str:
+        """What `repr` shows of one dataset, before its status."""
+        raise NotImplementedError
+
+    def _of_batch(self) -> str:
+        return f"batch_shape={self.batch_shape}"
+
+    def __repr__(self) -> str:
+        name = type(self).__name__
+        if isinstance(self.status, jax.core.Tracer) or not hasattr(self.status, "item"):
+            return f"{name}(traced)"
+        if self.status.ndim:
+            return f"{name}({self._of_batch()}, failures={self.failures()})"
+        return f"{name}({self._of_one()}, status={Status(self.status).describe()})"

@@ -1,7 +1,7 @@
 """The results of penalised fits. They offer no tests, which shrinkage would make invalid."""
 
 import dataclasses
-from typing import Any, ClassVar, Self
+from typing import Self
 
 import jax
 import jax.numpy as jnp
@@ -10,43 +10,24 @@ import numpy as np
 from jaxreg.kernels.families import Family
 from jaxreg.kernels.links import LINKS
 from jaxreg.kernels.penalised.similarity import Similarity
-from jaxreg.kernels.results.fit import Fit, namespace, quietly
-from jaxreg.kernels.results.members import Members, Values, result, static
-from jaxreg.kernels.status import FAILED, Status
+from jaxreg.kernels.results.fit import Predictor, namespace, quietly
+from jaxreg.kernels.results.members import Outcome, Values, result, static
 
 RULES = ("min", "one_se")
 _ELEMENTS_AT_ONCE = 1 << 22
 
 
 @result
-class _Predictor(Members):
+class _Fit(Predictor):
     status: Values
     """Bits of `Status`."""
+    has_offset: bool = static()
     precision: str = static()
 
-    failures: ClassVar[Any] = Fit.failures
-    _operand: ClassVar[Any] = Fit._operand
-    _new_rows: ClassVar[Any] = Fit._new_rows
-    _per_new_row: ClassVar[Any] = Fit._per_new_row
-
-    @property
-    def batch_shape(self) -> tuple[int, ...]:
-        return tuple(self.status.shape)
-
-    @property
-    def ok(self) -> Values:
-        return self.status & FAILED == 0
-
-    def _sizes(self) -> str:
-        raise NotImplementedError
-
-    def __repr__(self) -> str:
-        name = type(self).__name__
-        if isinstance(self.status, jax.core.Tracer) or not hasattr(self.status, "item"):
-            return f"{name}(traced)"
-        if self.batch_shape:
-            return f"{name}(batch_shape={self.batch_shape}, failures={self.failures()})"
-        return f"{name}({self._sizes()}, status={Status(self.status).describe()})"
+    def _new_offset(self, offset: Values | None, X: Values) -> Values | None:
+        if self.has_offset and offset is None:
+            raise ValueError("the fit has an offset, so predict needs offset= (0 for none)")
+        return None if offset is None else self._per_new_row("offset", offset, X)
 
 
 def _pick(values: Values, step: Values) -> Values:
@@ -58,7 +39,7 @@ def _pick(values: Values, step: Values) -> Values:
 
 
 @result
-class PenalisedPath(_Predictor):
+class PenalisedPath(_Fit):
     """Fits along a path of penalties. Each field has the batch axes in front of the shape given.
 
     `status` joins the bits of all the `path_status`.
@@ -78,7 +59,6 @@ class PenalisedPath(_Predictor):
     path_status: Values
     """(penalties,)"""
     family: Family = static()
-    has_offset: bool = static()
 
     @property
     def nonzero(self) -> Values:
@@ -109,27 +89,26 @@ class PenalisedPath(_Predictor):
         """
         if scale not in ("response", "link"):
             raise ValueError(f"scale must be 'response' or 'link'; got {scale!r}")
-        if self.has_offset and offset is None:
-            raise ValueError("the fit has an offset, so predict needs offset= (0 for none)")
         X = self._new_rows("X", X, self.coef.shape[-1])
         eta = self.coef @ X.mT
-        if offset is not None:
-            offset = self._per_new_row("offset", offset, X)
+        if (offset := self._new_offset(offset, X)) is not None:
             eta = eta + (offset[..., None, :] if offset.ndim else offset)
         return eta if scale == "link" else self.means(eta)
 
-    def _sizes(self) -> str:
+    def _of_one(self) -> str:
         count, p = self.coef.shape
         return f"{self.family.name}, penalties={count}, coefficients={p}, nobs={self.nobs}"
 
 
 @result
-class PenalisedCV(_Predictor):
+class PenalisedCV(Outcome):
     """A path, its cross-validated loss, and the fit to all rows at the penalty that `rule` picks.
 
-    `status` joins the path's with any failure in a fold.
+    `status` joins the path's with any failure in a fold. It has `BOUNDARY` if the least loss is at
+    the last penalty of a default grid.
     """
 
+    status: Values
     path: PenalisedPath
     loss: Values
     """(penalties,) the mean loss of a held-out row; NaN where a fold's fit failed."""
@@ -188,13 +167,13 @@ class PenalisedCV(_Predictor):
         alone = dataclasses.replace(self.path, coef=self.coef[..., None, :])
         return alone.predict(X, offset=offset, scale=scale)[..., 0, :]
 
-    def _sizes(self) -> str:
+    def _of_one(self) -> str:
         loss = self.chosen(self.loss)
         return f"rule={self.rule!r}, penalty={self.penalty:.4g}, loss={loss:.4g}"
 
 
 @result
-class KernelRidgeFit(_Predictor):
+class KernelRidgeFit(_Fit):
     """Kernel ridge at the width and penalty of least leave-one-out error.
 
     It predicts from its training rows, so unlike other results it holds them.
@@ -226,9 +205,10 @@ class KernelRidgeFit(_Predictor):
     similarity: Similarity = static()
 
     @quietly()
-    def predict(self, X: Values) -> Values:
-        """(rows,) predictions for X of shape (..., rows, p)."""
+    def predict(self, X: Values, *, offset: Values | None = None) -> Values:
+        """(rows,) predictions for X of shape (..., rows, p). A fit that had an offset needs one."""
         X = self._new_rows("X", X, self.inputs.shape[-1])
+        offset = self._new_offset(offset, X)
         xp, width = namespace(self.coef, X), self.width[..., None, None]
         rows = (X - self.shift[..., None, :]) * self.scale[..., None, :]
         step = max(1, _ELEMENTS_AT_ONCE // self.coef.size if xp is np else X.shape[-2])
@@ -236,9 +216,10 @@ class KernelRidgeFit(_Predictor):
         sums = [
             self.similarity(block, self.inputs, width) @ self.coef[..., None] for block in blocks
         ]
-        return xp.concatenate(sums, axis=-2)[..., 0] + self.intercept[..., None]
+        fitted = xp.concatenate(sums, axis=-2)[..., 0] + self.intercept[..., None]
+        return fitted if offset is None else fitted + offset
 
-    def _sizes(self) -> str:
+    def _of_one(self) -> str:
         width = "" if self.similarity.name == "linear" else f"width={self.width:.4g}, "
         chosen = f"{width}penalty={self.penalty:.4g}"
         return f"{self.similarity.name}, {chosen}, loo_error={self.loo_error:.4g}, nobs={self.nobs}"

@@ -1,19 +1,16 @@
 """The result of testing each column by itself."""
 
 import numbers
-from typing import Any, ClassVar
 
-import jax
 import numpy as np
 
 from jaxreg.kernels.multiplicity import adjusted
-from jaxreg.kernels.results.fit import Fit, namespace
-from jaxreg.kernels.results.members import Members, Values, result
-from jaxreg.kernels.status import FAILED
+from jaxreg.kernels.results.fit import namespace
+from jaxreg.kernels.results.members import Outcome, Values, result
 
 
 @result
-class Screening(Members):
+class Screening(Outcome):
     """Each field has shape (..., p), in the order of the columns, or is None if no test has it."""
 
     statistic: Values
@@ -36,15 +33,9 @@ class Screening(Members):
     min_expected: Values | None = None
     """The least expected count in the table. Under about 5, χ²'s p-value is rough."""
 
-    failures: ClassVar[Any] = Fit.failures
-
     @property
     def batch_shape(self) -> tuple[int, ...]:
         return tuple(self.status.shape[:-1])
-
-    @property
-    def ok(self) -> Values:
-        return self.status & FAILED == 0
 
     def p_values(self, adjust: str | None = None) -> Values:
         """`p_value`; with `adjust` "holm" or "bh", adjusted across the columns that have one."""
@@ -65,8 +56,6 @@ class Screening(Members):
         rank = xp.where(xp.isnan(self.p_value), xp.where(perfect, -1, np.inf), self.p_value)
         return xp.lexsort((-size, rank), axis=-1)[..., :count]
 
-    def __repr__(self) -> str:
-        if isinstance(self.status, jax.core.Tracer) or not hasattr(self.status, "item"):
-            return "Screening(traced)"
-        batch = f"batch_shape={self.batch_shape}, " if self.batch_shape else ""
-        return f"Screening({batch}columns={self.status.shape[-1]:,}, failures={self.failures()})"
+    def _of_batch(self) -> str:
+        batch = f"{super()._of_batch()}, " if self.batch_shape else ""
+        return f"{batch}columns={self.status.shape[-1]:,}"

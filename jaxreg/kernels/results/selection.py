@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxreg.kernels.results.glm import GLMFit
-from jaxreg.kernels.results.members import Members, Values, result
+from jaxreg.kernels.results.members import Outcome, Values, result
 from jaxreg.kernels.results.ols import OLSFit
 
 
@@ -45,7 +45,7 @@ def unknown(values: Values) -> Any:
 
 
 @result
-class Selection(Members):
+class Selection(Outcome):
     """What a search adds to a fit, in which a column that was left out has `coef` and `se` 0."""
 
     selected: Values

@@ -1,43 +1,19 @@
 """How often columns are selected in resamples, and which ones pass the knockoff filter."""
 
-from typing import Any, ClassVar
-
-import jax
 import numpy as np
 
-from jaxreg.kernels.results.fit import Fit, namespace, quietly
-from jaxreg.kernels.results.members import Members, Values, result, static
+from jaxreg.kernels.results.fit import namespace, quietly
+from jaxreg.kernels.results.members import Outcome, Values, result, static
 from jaxreg.kernels.status import FAILED, Status
 
 REASONS = tuple(bit for bit in Status if bit & FAILED)
 
 
 @result
-class _PerColumn(Members):
+class _PerColumn(Outcome):
     nobs: Values
     status: Values
     """Bits of `Status`."""
-
-    failures: ClassVar[Any] = Fit.failures
-
-    @property
-    def batch_shape(self) -> tuple[int, ...]:
-        return tuple(self.status.shape)
-
-    @property
-    def ok(self) -> Values:
-        return self.status & FAILED == 0
-
-    def _sizes(self) -> str:
-        raise NotImplementedError
-
-    def __repr__(self) -> str:
-        name = type(self).__name__
-        if isinstance(self.status, jax.core.Tracer) or not hasattr(self.status, "item"):
-            return f"{name}(traced)"
-        if self.batch_shape:
-            return f"{name}(batch_shape={self.batch_shape}, failures={self.failures()})"
-        return f"{name}({self._sizes()}, status={Status(self.status).describe()})"
 
 
 @result
@@ -73,7 +49,7 @@ class SelectionFrequencies(_PerColumn):
         totals = np.asarray(self.reasons).reshape(-1, len(REASONS)).sum(axis=0).tolist()
         return {str(bit.name): total for bit, total in zip(REASONS, totals, strict=True) if total}
 
-    def _sizes(self) -> str:
+    def _of_one(self) -> str:
         return f"terms={len(self.count):,}, replicates={self.replicates:,}, failed={self.failed:,}"
 
 
@@ -95,6 +71,6 @@ class Knockoffs(_PerColumn):
     fixed: Values
     """Whether the knockoffs were fixed-X, and not Gaussian model-X."""
 
-    def _sizes(self) -> str:
+    def _of_one(self) -> str:
         method = "fixed" if self.fixed else "gaussian"
         return f"{method}, selected={self.selected.sum():,} of {len(self.selected):,}"

@@ -91,10 +91,15 @@ def prepare(data: Data, rule: Rule, effort: Effort) -> Problem:
     if effort is Effort.CAREFUL:
         empty = terms.having(_empty_columns(data))
         empty = (empty | terms.needing(empty)) & ~terms.kept
-        data = data._replace(X=jnp.where(terms.columns(empty), 0, data.X))
+        X, designs = jax.tree.map(
+            lambda X: jnp.where(terms.columns(empty), 0, X), (data.X, data.fold_designs)
+        )
+        data = data._replace(X=X, fold_designs=designs)
     labels = None if data.keys is None else data.keys.labels
     supported = None if rule.family is None else rule.family.support(data.y)
     rows = screen(effort, (data.X, data.y, data.offset, labels), data.weights, supported)
+    if rule.family is None and data.offset is not None:
+        data = data._replace(y=data.y - data.offset, offset=None)
     design = centre(data.X, rows, effort)
     forced = terms.kept | terms.having(_intercept(design, rows, effort))
     splits = Split(rows.weights, rows.weights)

@@ -9,16 +9,18 @@ import numpy as np
 
 from jaxreg.batch.operands import Operand
 from jaxreg.batch.ragged import Bucket
+from jaxreg.kernels.cross_validation import MEASURES, Loss
 from jaxreg.kernels.folds import mean_and_error
 from jaxreg.kernels.penalised import path as path_kernel
 from jaxreg.kernels.penalised import validation as validation_kernel
 from jaxreg.kernels.results.penalised import PenalisedCV, PenalisedPath
+from jaxreg.selection.buckets import arrays_of, with_lost_rows
 from jaxreg.selection.fold_data import Folded, Splits, fold_frame
 from jaxreg.selection.folds import Scheme
-from jaxreg.selection.penalised.groups import arrays_of, refuse_random_effects, with_lost_rows
-from jaxreg.selection.penalised.options import MAX_COLUMNS, Options, check_size
+from jaxreg.selection.penalised.groups import check_design
+from jaxreg.selection.penalised.options import MAX_COLUMNS, Options
 from jaxreg.selection.penalised.tables import TableCV, TablePath
-from jaxreg.selection.penalised.validation import check_refits, validate
+from jaxreg.selection.penalised.validation import validate
 from jaxreg.tables.data import ModelData
 from jaxreg.tables.design import Design
 from jaxreg.tables.formula import label
@@ -27,7 +29,7 @@ from jaxreg.tables.names import find_column
 from jaxreg.tables.setup import set_up
 
 
-def _factors_by_name(given: Mapping[str, float], design: Design) -> np.ndarray:
+def factors_by_name(given: Mapping[str, float], design: Design) -> np.ndarray:
     """A coefficient's own name overrides its term's."""
     columns = {label(term): design.columns_of([term]) for term in design.terms}
     columns |= {name: np.array([k]) for k, name in enumerate(design.names)}
@@ -38,12 +40,11 @@ def _factors_by_name(given: Mapping[str, float], design: Design) -> np.ndarray:
     return factors
 
 
-def _for_design(options: Options, data: ModelData) -> Options:
-    refuse_random_effects(data)
-    check_size(int(data.segments.sizes.max()), data.fixed.width)
+def for_design(options: Options, data: ModelData) -> Options:
+    check_design(data)
     factors = options.factors
     if isinstance(factors, Mapping):
-        factors = _factors_by_name(factors, data.fixed)
+        factors = factors_by_name(factors, data.fixed)
     if np.ndim(factors) > 1 or (options.penalties and options.penalties.batch_shape):
         raise ValueError("with a formula, all groups share one list of penalties and of factors")
     return dataclasses.replace(options, factors=factors)
@@ -59,11 +60,13 @@ def _paths(data: ModelData, options: Options) -> PenalisedPath:
 def path_of_frame(formula: str, frame: Any, options: Options, **roles: Any) -> TablePath:
     family = options.family
     data, estimator = set_up(formula, frame, family=family, max_columns=MAX_COLUMNS, **roles)
-    path = _paths(data, _for_design(options, data))
+    path = _paths(data, for_design(options, data))
     return TablePath(Model(data, estimator, with_lost_rows(path, data), None))
 
 
-def _score(splits: Splits, path: PenalisedPath, options: Options, loss: str, bucket: Bucket) -> Any:
+def _score(
+    splits: Splits, path: PenalisedPath, options: Options, loss: Loss, bucket: Bucket
+) -> Any:
     grid = Operand("penalties", path.penalties[splits.group[bucket.members]], 1, options.dtype)
     held = Operand("weights", bucket.weights(splits.held_weights), 1, options.dtype)
     arrays = arrays_of(splits.data, bucket, options.dtype)
@@ -71,10 +74,10 @@ def _score(splits: Splits, path: PenalisedPath, options: Options, loss: str, buc
     return fixed.run(validation_kernel.attempt_fold, arrays, held, loss=loss)
 
 
-def _with_own_designs(folded: Folded, options: Options, loss: str) -> PenalisedCV:
+def _with_own_designs(folded: Folded, options: Options, loss: Loss) -> PenalisedCV:
     """For a formula that learns from its rows, so that every fold has a design of its own."""
     data, folds = folded.data, (folded.scheme.repeats, max(1, int(folded.counts.max())))
-    check_refits(folds[0] * folds[1])
+    folded.check_refits(options.count)
     path = _paths(data, options)
     losses = np.zeros((*path.penalties.shape, *folds), options.dtype)
     sizes = np.zeros((len(path), 1, *folds), options.dtype)
@@ -85,17 +88,18 @@ def _with_own_designs(folded: Folded, options: Options, loss: str) -> PenalisedC
         losses[splits.group, :, splits.repeat, splits.fold] = scores.losses
         sizes[splits.group, 0, splits.repeat, splits.fold] = scores.weight
         np.bitwise_or.at(failures, splits.group, scores.failures)
-    return validation_kernel.validated(path, *mean_and_error(losses, sizes), failures)
+    given = options.penalties is not None
+    return validation_kernel.validated(path, *mean_and_error(losses, sizes), failures, given)
 
 
 def validate_frame(
-    formula: str, frame: Any, options: Options, scheme: Scheme, loss: str, **roles: Any
+    formula: str, frame: Any, options: Options, scheme: Scheme, loss: Loss, **roles: Any
 ) -> TableCV:
     family = options.family
     folded, estimator = fold_frame(
         formula, frame, scheme, family=family, max_columns=MAX_COLUMNS, **roles
     )
-    data, options = folded.data, _for_design(options, folded.data)
+    data, options = folded.data, for_design(options, folded.data)
 
     def with_one_design(bucket: Bucket) -> PenalisedCV:
         arrays = arrays_of(data, bucket, options.dtype)
@@ -106,4 +110,6 @@ def validate_frame(
     else:
         found = data.segments.map(with_one_design, data.fixed.width)
     found = dataclasses.replace(found, path=with_lost_rows(found.path, data))
-    return TableCV(Model(data, estimator, with_lost_rows(found, data), None), loss)
+    names = {None: "deviance"} | {measure: name for name, measure in MEASURES.items()}
+    model = Model(data, estimator, with_lost_rows(found, data), None)
+    return TableCV(model, names.get(loss.measure, "loss"))

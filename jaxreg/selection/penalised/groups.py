@@ -1,4 +1,4 @@
-"""What the formula forms share: a bucket's arrays, statuses, and predictions for a new frame."""
+"""What the formula forms share: their statuses, and predictions for a new frame."""
 
 import dataclasses
 import warnings
@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from jaxreg.arrays.checks import FitWarning
-from jaxreg.batch.ragged import Bucket, Segments
-from jaxreg.kernels.status import UNUSABLE_DATA, Status
-from jaxreg.selection.penalised.options import Data
+from jaxreg.batch.ragged import Segments
+from jaxreg.selection.buckets import refuse_random_effects
+from jaxreg.selection.own_levels import with_own_contrasts
+from jaxreg.selection.penalised.options import check_size
 from jaxreg.tables.data import ModelData, missing_rows, total_offset
 from jaxreg.tables.design import Design
 from jaxreg.tables.estimates import status_words
@@ -21,21 +22,9 @@ from jaxreg.tables.names import find_column
 from jaxreg.tables.prediction import arrange_new_rows
 
 
-def refuse_random_effects(data: ModelData) -> None:
-    if data.random is not None:
-        raise ValueError("a penalised fit takes no random effects; write the factor as a term")
-
-
-def arrays_of(data: ModelData, bucket: Bucket, dtype: np.dtype) -> Data:
-    offset = None if data.offset is None else bucket.column(data.offset)
-    X, weights = data.fixed.padded(bucket), bucket.weights(data.weights)
-    return Data.of(X, bucket.column(data.y), weights, offset, dtype)
-
-
-def with_lost_rows(fit: Any, data: ModelData) -> Any:
-    """The formula drops incomplete rows before any kernel can see and report them."""
-    lost = data.lost_rows & (fit.status & UNUSABLE_DATA == 0)
-    return dataclasses.replace(fit, status=fit.status | lost * np.int32(Status.MISSING_ROWS.value))
+def check_design(data: ModelData) -> None:
+    refuse_random_effects(data, "a penalised fit", "write the factor as a term")
+    check_size(int(data.segments.sizes.max()), data.fixed.width)
 
 
 def _lack_level(data: ModelData, design: Design, segments: Segments) -> np.ndarray:
@@ -106,7 +95,8 @@ class Table:
         }
         design, offset = data.fixed.on(values), total_offset(data.roles, values)
         with np.errstate(all="ignore"):
-            eta = terms(design, rows.segments) + (0 if offset is None else offset)
+            coded = with_own_contrasts(design, rows.segments, data)
+            eta = terms(coded, rows.segments) + (0 if offset is None else offset)
         if (missing := missing_rows(values.values())) is not None:
             eta[missing] = np.nan
         lacking = _lack_level(data, design, rows.segments) & ~np.isnan(eta)

@@ -12,7 +12,7 @@ from jaxreg.batch.operands import Operand
 from jaxreg.batch.program import Kernel
 from jaxreg.kernels.penalised.kernel_ridge import fit
 from jaxreg.kernels.penalised.similarity import SIMILARITIES, Similarity
-from jaxreg.selection.dispatch import caller_context, is_formula, refuse
+from jaxreg.selection.dispatch import caller_context, is_formula, leading, refuse
 from jaxreg.selection.penalised.options import Data, check_size, grid, scalar
 
 MAX_ROWS = 5_000
@@ -40,7 +40,7 @@ class KernelOptions:
 
     def run(self, data: Data) -> Any:
         standardise = scalar("standardise", self.standardise, bool)
-        arguments = (data.X, data.y, data.weights, self.widths, self.penalties, standardise)
+        arguments = (*data, self.widths, self.penalties, standardise)
         n, p = data.shape
         footprint = (_SQUARE_MATRICES * n + p) * n * self.dtype.itemsize
         call = Call(arguments, self.device, self.chunk_size)
@@ -48,14 +48,17 @@ class KernelOptions:
 
 
 def kernel_ridge(
-    X: Any,
-    y: Any,
+    X: Any = None,
+    y: Any = None,
     *,
+    formula: str | None = None,
+    frame: Any = None,
     kernel: str = "rbf",
     penalties: Any = None,
     widths: Any = None,
     degree: int | None = None,
     weights: Any = None,
+    offset: Any = None,
     standardise: bool = True,
     by: str | Sequence[str] | None = None,
     context: Mapping[str, Any] | None = None,
@@ -65,7 +68,7 @@ def kernel_ridge(
 ) -> Any:
     """Fit kernel ridge, at the width and penalty of least leave-one-out error.
 
-    It minimises Σ weight × (y − intercept − f(x))² + penalty × ‖f‖². `(X, y)` gives a
+    It minimises Σ weight × (y − offset − intercept − f(x))² + penalty × ‖f‖². `(X, y)` gives a
     `KernelRidgeFit`, and `(formula, frame)` a `TableKernelRidge`.
 
     Args:
@@ -77,7 +80,7 @@ def kernel_ridge(
         degree: of the polynomial kernel; 3 by default.
         standardise: whether the kernel sees columns of mean 0 and standard deviation 1.
 
-    The other options are as in `ols` for arrays, and as in `fit` for a formula.
+    The other options are as in `glm` for arrays, and as in `fit` for a formula.
 
     >>> x = np.linspace(0, 6, 30)
     >>> kernel_ridge(x[:, None], np.sin(x)).predict([[1.0], [4.0]]).round(2)
@@ -97,14 +100,15 @@ def kernel_ridge(
         device,
         chunk_size,
     )
+    X, y = leading(X, y, formula, frame)
     if is_formula(X, y, by=by, context=context):
         from jaxreg.selection.penalised.kernel_table import kernel_ridge_of_frame
 
-        roles = {"by": by, "weights": weights}
+        roles = {"by": by, "weights": weights, "offset": offset}
         table = kernel_ridge_of_frame(X, y, options, context=caller_context(context), **roles)
         checks.warn_of_failures(table.model.fit, "glance()")
         return table
-    data = Data.of(X, y, weights, None, dtype)
+    data = Data.of(X, y, weights, offset, dtype)
     check_rows(data.shape[0])
     check_size(*data.shape)
     return checks.warn_of_failures(options.run(data), "status")

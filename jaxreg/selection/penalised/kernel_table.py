@@ -8,14 +8,10 @@ import numpy as np
 
 from jaxreg.batch.ragged import Bucket, Segments
 from jaxreg.kernels.results.penalised import KernelRidgeFit
-from jaxreg.selection.penalised.groups import (
-    Table,
-    arrays_of,
-    refuse_random_effects,
-    with_lost_rows,
-)
+from jaxreg.selection.buckets import arrays_of, with_lost_rows
+from jaxreg.selection.penalised.groups import Table, check_design
 from jaxreg.selection.penalised.kernel import KernelOptions, check_rows
-from jaxreg.selection.penalised.options import MAX_COLUMNS, check_size
+from jaxreg.selection.penalised.options import MAX_COLUMNS
 from jaxreg.tables.design import Design
 from jaxreg.tables.model import Model
 from jaxreg.tables.setup import set_up
@@ -66,7 +62,8 @@ class TableKernelRidge(Table):
                 for whole in segments.buckets(trained.length, wanted):
                     for bucket in whole.split(_ELEMENTS, max(design.width, trained.length)):
                         some = fit[np.searchsorted(trained.members, bucket.members)]
-                        bucket.scatter(some.predict(np.asarray(design.padded(bucket))), fitted)
+                        X = np.asarray(design.padded(bucket))
+                        bucket.scatter(some.predict(X, offset=0), fitted)
             return fitted
 
         return self._predicted(new, terms)
@@ -82,16 +79,14 @@ def kernel_ridge_of_frame(
     formula: str, frame: Any, options: KernelOptions, **roles: Any
 ) -> TableKernelRidge:
     data, estimator = set_up(formula, frame, max_columns=MAX_COLUMNS, **roles)
-    refuse_random_effects(data)
     longest = int(data.segments.sizes.max())
     check_rows(longest)
-    check_size(longest, data.fixed.width)
+    check_design(data)
     if any(grid is not None and grid.batch_shape for grid in (options.widths, options.penalties)):
         raise ValueError("with a formula, all groups share one list of widths and of penalties")
-    plain = dataclasses.replace(data, y=data.y_less_offset, offset=None)
     # A row costs as much as a design as wide as its group is long, so padding is kept small.
     buckets = data.segments.buckets(max(longest, data.fixed.width))
-    fits = [options.run(arrays_of(plain, bucket, options.dtype)) for bucket in buckets]
+    fits = [options.run(arrays_of(data, bucket, options.dtype)) for bucket in buckets]
     order = np.argsort(np.concatenate([bucket.members for bucket in buckets]))
     rowless = (dataclasses.replace(fit, **dict.fromkeys(_PER_ROW)) for fit in fits)
     joined = jax.tree.map(lambda *leaves: np.concatenate(leaves)[order], *rowless)

@@ -109,6 +109,7 @@ class Options:
     penalties: Operand | None
     n_penalties: int
     min_ratios: np.ndarray
+    reaching: bool
     factors: Any
     standardise: bool
     standardise_y: bool
@@ -120,20 +121,22 @@ class Options:
     def of(
         cls,
         *,
-        family: Any,
         l1_ratio: Any,
-        penalties: Any,
-        n_penalties: Any,
-        min_ratio: Any,
-        penalty_factors: Any,
-        standardise: Any,
-        standardise_y: Any,
-        max_iter: Any,
-        tol: Any,
+        family: Any = "gaussian",
+        penalties: Any = None,
+        n_penalties: Any = None,
+        min_ratio: Any = None,
+        penalty_factors: Any = None,
+        standardise: Any = True,
+        standardise_y: Any = None,
+        max_iter: Any = 100,
+        tol: Any = None,
         dtype: Any,
         device: Any,
         chunk_size: Any,
+        choosing: bool = False,
     ) -> Self:
+        """`choosing` is for cross-validation, whose default grid must hold the least loss."""
         dtype, family = checks.float_dtype(dtype), _family(family)
         l1_ratio, gaussian = _fraction("l1_ratio", l1_ratio, ends=True), family is GAUSSIAN
         if penalties is not None and (n_penalties, min_ratio) != (None, None):
@@ -145,7 +148,7 @@ class Options:
             raise ValueError("standardise_y=True applies only to the gaussian family")
         if gaussian and tol is not None:
             raise ValueError("tol= does not apply to the gaussian family, whose fits are exact")
-        ratios = MIN_RATIOS
+        ratios = np.full(2, MIN_RATIOS.min()) if choosing else MIN_RATIOS
         if min_ratio is not None:
             ratios = np.full(2, _fraction("min_ratio", min_ratio, ends=False))
         return cls(
@@ -155,6 +158,7 @@ class Options:
             None if penalties is None else grid("penalties", penalties, dtype, zero=True),
             n_penalties,
             ratios,
+            choosing and min_ratio is None,
             penalty_factors,
             checks.switch("standardise", standardise),
             gaussian if standardise_y is None else bool(standardise_y),
@@ -162,6 +166,11 @@ class Options:
             device,
             chunk_size,
         )
+
+    @property
+    def count(self) -> int:
+        """Of penalties."""
+        return self.n_penalties if self.penalties is None else self.penalties.array.shape[-1]
 
     @property
     def is_gaussian_ridge(self) -> bool:
@@ -189,6 +198,7 @@ class Options:
             self.penalties or placeholder,
             scalar("penalties", self.penalties is not None, bool),
             Operand("min_ratio", self.min_ratios, 1, self.dtype),
+            scalar("min_ratio", self.reaching, bool),
             scalar("l1_ratio", self.l1_ratio, self.dtype),
             self._factors(p),
             scalar("standardise", self.standardise, bool),

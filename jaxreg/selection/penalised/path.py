@@ -6,16 +6,18 @@ from typing import Any
 from jaxreg.arrays import checks
 from jaxreg.kernels.families import Family
 from jaxreg.kernels.penalised import path as kernel
-from jaxreg.selection.dispatch import caller_context, is_formula
+from jaxreg.selection.dispatch import caller_context, is_formula, leading
 from jaxreg.selection.penalised.options import Data, Options, check_size
 
 
 def elastic_net(
-    X: Any,
-    y: Any,
+    X: Any = None,
+    y: Any = None,
     l1_ratio: float = 1.0,
     penalties: Any = None,
     *,
+    formula: str | None = None,
+    frame: Any = None,
     family: str | Family = "gaussian",
     weights: Any = None,
     offset: Any = None,
@@ -77,6 +79,7 @@ def elastic_net(
         device=device,
         chunk_size=chunk_size,
     )
+    X, y = leading(X, y, formula, frame)
     if is_formula(X, y, by=by, context=context):
         from jaxreg.selection.penalised.frames import path_of_frame
 

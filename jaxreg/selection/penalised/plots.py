@@ -113,7 +113,7 @@ def losses(model: Model, loss: str, groups: Any, ax: Any) -> Figure:
     marker = Line2D([], [], color=RED, marker="o", linestyle="")
     panels.canvas.legend([*_mark_rules(panels, fit), (marker, "chosen")])
     squared = loss == "deviance" and fit.path.family.name == "gaussian"
-    quantity = _LOSSES.get("mse" if squared else loss, "mean deviance")
+    quantity = _LOSSES.get("mse" if squared else loss, f"mean {loss}")
     note = "The loss on held-out rows, with a band of one standard error."
     return panels.finish(quantity, note + _zero_note(fit.path.penalties[panels.groups]))
 

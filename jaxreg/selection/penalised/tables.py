@@ -21,8 +21,6 @@ class _LinearTable(Table):
     def _meaningful(self, coef: np.ndarray) -> np.ndarray:
         """(groups, k, p), with NaN for what rests on a level that the group lacks."""
         data = self.model.data
-        if len(self) == 1:
-            return coef
         return np.where(mislabelled(data.fixed, data.segments)[:, None], np.nan, coef)
 
     def _linear(self, path: PenalisedPath, coef: np.ndarray, scale: str) -> tuple[Any, Any]:

@@ -1,51 +1,50 @@
 """`jaxreg.elastic_net_cv`."""
 
-import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from jaxreg.arrays import checks
+from jaxreg.kernels.cross_validation import Loss
 from jaxreg.kernels.families import Family
 from jaxreg.kernels.penalised import validation as kernel
-from jaxreg.kernels.penalised.problem import LEAST_L1_RATIO
 from jaxreg.kernels.results.penalised import RULES, PenalisedCV
-from jaxreg.selection.dispatch import caller_context, is_formula, refuse
+from jaxreg.selection.dispatch import caller_context, is_formula, leading, refuse
 from jaxreg.selection.folds import FoldKeys, Scheme, Splitter
+from jaxreg.selection.models import check_refits, find_loss
 from jaxreg.selection.penalised.options import Data, Options, check_size
-
-MAX_REFITS = 10_000
-
-
-def check_refits(count: int) -> None:
-    if count > MAX_REFITS:
-        raise ValueError(
-            f"these folds and repeats need {count:,} paths for each dataset, and the limit is "
-            f"{MAX_REFITS:,}; use fewer, such as folds=10"
-        )
 
 
 def validate(
-    options: Options, data: Data, splitter: Splitter, keys: FoldKeys, loss: str
+    options: Options,
+    data: Data,
+    splitter: Splitter,
+    keys: FoldKeys,
+    loss: Loss,
+    *,
+    skipping: bool = False,
 ) -> PenalisedCV:
+    """`skipping` is as in the kernel."""
     if splitter.leaves_rows_out and options.is_gaussian_ridge:
         return options.run(kernel.attempt_ridge_loo, data, loss=loss)
-    check_refits(splitter.folds * splitter.repeats)
-    return options.run(kernel.attempt, data, keys, loss=loss, splitter=splitter)
+    check_refits(data.shape[0], splitter.folds * splitter.repeats, options.count)
+    return options.run(kernel.attempt, data, keys, loss=loss, splitter=splitter, skipping=skipping)
 
 
 def elastic_net_cv(
-    X: Any,
-    y: Any,
+    X: Any = None,
+    y: Any = None,
     l1_ratio: float = 1.0,
     penalties: Any = None,
     *,
+    formula: str | None = None,
+    frame: Any = None,
     folds: Any = 10,
     repeats: int = 1,
     holdout: Any = None,
     seed: int = 0,
     n_groups: int | None = None,
     rule: str = "min",
-    loss: str = "deviance",
+    loss: str | Callable[[Any, Any], Any] = "deviance",
     family: str | Family = "gaussian",
     weights: Any = None,
     offset: Any = None,
@@ -76,9 +75,11 @@ def elastic_net_cv(
         n_groups: a bound on the labels in a member. Needed only when traced labels are the folds.
         rule: "min" for the least loss, or "one_se" for the largest penalty within one standard
             error of it.
-        loss: "deviance", "mse", "mae", or for the binomial family "error_rate".
+        loss: "deviance", "mse", "mae", for the binomial family "error_rate", or a JAX function of
+            `(y, mean)` that gives each row's loss.
 
-    The other options are as in `elastic_net`, but ridge's default grid ends 1,000 times lower.
+    The other options are as in `elastic_net`, but the default grid falls until it restrains no
+    column. A least loss at its last penalty sets `BOUNDARY`.
 
     >>> X = [[1, x] for x in range(6)]
     >>> chosen = elastic_net_cv(X, [0.1, 0.9, 2.1, 3.0, 3.9, 5.1], 1.0, [1.0, 0.01], folds=3)
@@ -99,27 +100,24 @@ def elastic_net_cv(
         dtype=dtype,
         device=device,
         chunk_size=chunk_size,
+        choosing=True,
     )
-    if options.l1_ratio == 0 and min_ratio is None:
-        # glmnet's ridge grid starts so high that it often ends before the least loss.
-        options = dataclasses.replace(options, min_ratios=options.min_ratios * LEAST_L1_RATIO)
     scheme = Scheme.of(folds, repeats, holdout, seed)
-    rule, loss = checks.choice("rule", rule, RULES), checks.choice("loss", loss, kernel.LOSSES)
-    if loss == "error_rate" and options.family.name != "binomial":
-        raise ValueError('loss="error_rate" applies only to the binomial family')
+    rule, measure = checks.choice("rule", rule, RULES), find_loss(loss, options.family)
+    X, y = leading(X, y, formula, frame)
     if is_formula(X, y, by=by, context=context):
         from jaxreg.selection.penalised.frames import validate_frame
 
         refuse("arrays", n_groups=n_groups)
         roles = {"by": by, "weights": weights, "offset": offset}
         table = validate_frame(
-            X, y, options, scheme, loss, context=caller_context(context), **roles
+            X, y, options, scheme, measure, context=caller_context(context), **roles
         )
         checks.warn_of_failures(table.model.fit, "glance()")
         return table.with_rule(rule)
     data = Data.of(X, y, weights, offset, options.dtype)
     check_size(*data.shape)
     found = validate(
-        options, data, *scheme.for_arrays(data.shape[0], options.dtype, n_groups), loss
+        options, data, *scheme.for_arrays(data.shape[0], options.dtype, n_groups), measure
     )
     return checks.warn_of_failures(found.with_rule(rule), "status")

@@ -9,7 +9,7 @@ import numpy as np
 from jaxreg.arrays import checks
 from jaxreg.batch.ragged import Bucket
 from jaxreg.kernels.results.screening import Screening
-from jaxreg.kernels.status import UNUSABLE_DATA, Status
+from jaxreg.selection.buckets import flag_lost_rows
 from jaxreg.selection.covariates import columns_read, covariate_terms
 from jaxreg.selection.screening import arrays
 from jaxreg.selection.screening.arrays import Engine, Response
@@ -110,8 +110,7 @@ def _screen(
         for bucket, response in zip(buckets, responses, strict=True):
             where = np.ix_(np.arange(1) if bucket is None else bucket.members, slab.places)
             _store(fields, _tests(slab, bucket, response, engine), where, shape)
-    lost = data.lost_rows[:, None] & (fields["status"] & UNUSABLE_DATA == 0)
-    fields["status"] |= lost * np.int32(Status.MISSING_ROWS.value)
+    fields["status"] = flag_lost_rows(fields["status"], data)
     return Screening(**fields), factors
 
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from jaxreg.batch.ragged import Bucket
 from jaxreg.kernels.redrawing import Sample
+from jaxreg.selection.buckets import arrays_of, refuse_random_effects, with_lost_rows
 from jaxreg.selection.dispatch import refuse
-from jaxreg.selection.penalised.frames import _factors_by_name
-from jaxreg.selection.penalised.groups import arrays_of, with_lost_rows
+from jaxreg.selection.penalised.frames import factors_by_name
 from jaxreg.selection.penalised.options import MAX_COLUMNS, Data
 from jaxreg.selection.stability.frequencies import Resampling
 from jaxreg.selection.stability.selectors import Choice, Selector, selector_of
@@ -93,15 +93,12 @@ def on_frame(
     data, _ = set_up(
         formula, frame, family=family, cluster=cluster, max_columns=MAX_COLUMNS, **roles
     )
-    if data.random is not None:
-        raise ValueError("a selector takes no random effects; cluster= draws their groups whole")
+    refuse_random_effects(data, "a selector", "cluster= draws their groups whole")
     design, owners = data.fixed, data.fixed.column_terms
     if selector == "stepwise":
         options, owners = _search_options(data, options)
-        if options.get("family") in (None, "gaussian") and options.get("link") is None:
-            data = dataclasses.replace(data, y=data.y_less_offset, offset=None)
     elif isinstance(factors := options.get("penalty_factors"), Mapping):
-        options = options | {"penalty_factors": _factors_by_name(factors, design)}
+        options = options | {"penalty_factors": factors_by_name(factors, design)}
     shown = np.flatnonzero([bool(term) for term in design.terms])
     codes = None
     if data.roles.cluster is not None:

@@ -8,8 +8,8 @@ import numpy as np
 
 from jaxreg.arrays import checks
 from jaxreg.batch.ragged import Bucket
+from jaxreg.selection.buckets import with_lost_rows
 from jaxreg.selection.covariates import columns_read, covariate_terms, refuse_extras
-from jaxreg.selection.penalised.groups import with_lost_rows
 from jaxreg.selection.stability.knockoff_filter import Filter
 from jaxreg.selection.term_table import TermTable
 from jaxreg.tables.absent_levels import mislabelled

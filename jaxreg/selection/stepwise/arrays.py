@@ -133,8 +133,6 @@ def on_arrays(
     dtype = checks.float_dtype(dtype)
     X = checks.matrix("X", X, dtype).array
     n, p = X.shape[-2:]
-    if options.family is None:
-        refuse("a GLM; for least squares, take it from y", offset=offset)
     if options.scheme is None:
         refuse('criterion="cv"', n_groups=n_groups)
     rule = options.rule(_terms(p, terms, keep, requires), n)

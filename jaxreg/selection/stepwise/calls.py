@@ -6,7 +6,7 @@ from typing import Any
 from jaxreg.arrays import checks
 from jaxreg.kernels.families import Family
 from jaxreg.kernels.links import Link
-from jaxreg.selection.dispatch import caller_context, is_formula, refuse
+from jaxreg.selection.dispatch import caller_context, is_formula, leading, refuse
 from jaxreg.selection.stepwise.arrays import on_arrays
 from jaxreg.selection.stepwise.options import Options, movement
 
@@ -32,11 +32,13 @@ def _select(
 
 
 def stepwise(
-    formula: Any,
-    frame: Any,
+    formula: Any = None,
+    frame: Any = None,
     direction: str = "both",
     criterion: str = "aic",
     *,
+    X: Any = None,
+    y: Any = None,
     by: str | Sequence[str] | None = None,
     family: str | Family | None = None,
     link: str | Link | None = None,
@@ -84,12 +86,13 @@ def stepwise(
     >>> stepwise("y ~ a + b", data).terms
     ['b']
     """
-    scope = caller_context(context) if is_formula(formula, frame, by=by, context=context) else None
+    first, second = leading(X, y, formula, frame)
+    scope = caller_context(context) if is_formula(first, second, by=by, context=context) else None
     moves = movement(direction, criterion, start, p_enter, p_remove)
     folding = {"folds": folds, "repeats": repeats, "holdout": holdout, "seed": seed}
     found, fit, where = _select(
-        formula,
-        frame,
+        first,
+        second,
         Options.of(criterion, max_terms, family, link, moves, **folding),
         scope,
         by,
@@ -106,10 +109,12 @@ def stepwise(
 
 
 def best_subset(
-    formula: Any,
-    frame: Any,
+    formula: Any = None,
+    frame: Any = None,
     criterion: str = "aic",
     *,
+    X: Any = None,
+    y: Any = None,
     by: str | Sequence[str] | None = None,
     family: str | Family | None = None,
     link: str | Link | None = None,
@@ -141,11 +146,12 @@ def best_subset(
     1     1      b   True
     2     2  a + b  False
     """
-    scope = caller_context(context) if is_formula(formula, frame, by=by, context=context) else None
+    first, second = leading(X, y, formula, frame)
+    scope = caller_context(context) if is_formula(first, second, by=by, context=context) else None
     folding = {"folds": folds, "repeats": repeats, "holdout": holdout, "seed": seed}
     found, fit, where = _select(
-        formula,
-        frame,
+        first,
+        second,
         Options.of(criterion, max_terms, family, link, None, **folding),
         scope,
         by,

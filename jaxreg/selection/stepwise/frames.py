@@ -8,14 +8,15 @@ import numpy as np
 
 from jaxreg.arrays import checks
 from jaxreg.batch.ragged import Bucket, Window
-from jaxreg.kernels.status import UNUSABLE_DATA, Status
 from jaxreg.kernels.subsets.terms import Rule
-from jaxreg.selection.fold_data import Folded, fold_frame
+from jaxreg.selection.buckets import with_lost_rows
+from jaxreg.selection.fold_data import Folded, fold_frame, label_codes
 from jaxreg.selection.stepwise import scope
 from jaxreg.selection.stepwise.arrays import MAX_FOLD_ELEMENTS, run
 from jaxreg.selection.stepwise.options import Options
 from jaxreg.selection.stepwise.result import TableSelection
 from jaxreg.selection.stepwise.searched import Searched
+from jaxreg.selection.stepwise.set_aside import without_empty_terms
 from jaxreg.tables.data import ModelData
 from jaxreg.tables.model import Estimator, Model
 from jaxreg.tables.setup import set_up
@@ -84,10 +85,7 @@ def _search(
             **estimator.engine,
         )
 
-    found = data.segments.map(search, data.fixed.width)
-    lost = data.lost_rows & (found.status & UNUSABLE_DATA == 0)
-    status = found.status | lost * np.int32(Status.MISSING_ROWS.value)
-    return dataclasses.replace(found, status=status)
+    return with_lost_rows(data.segments.map(search, data.fixed.width), data)
 
 
 def on_frame(
@@ -102,19 +100,21 @@ def on_frame(
 ) -> TableSelection:
     model |= {"dtype": dtype, "context": context}
     data, estimator, folded = _rows(formula, frame, options, **model)
-    terms, original, barred = scope.candidates(data, keep), data.frame, None
-    if empty := scope.empty_columns(data, terms):
-        filled = scope.with_stand_ins(data, empty)
-        data, estimator, folded = _rows(formula, filled, options, **model)
-        terms = scope.candidates(data, keep)
-        barred = np.zeros((len(data.segments), terms.count), bool)
-        for k, term in enumerate(data.fixed.terms):
-            for name in scope.reads(data, term) & empty.keys():
-                barred[:, k] |= empty[name]
-        barred = barred[:, terms.owner]
+    terms, aside = scope.candidates(data, keep), None
+    labels = label_codes(folded.scheme, data.frame) if folded else None
+    if spared := without_empty_terms(data, terms, context, None if labels is None else labels < 0):
+        data, aside = spared
+        terms, folded = (
+            scope.candidates(data, keep),
+            folded and Folded.of(data, folded.scheme, labels),
+        )
+    barred = None if aside is None else aside[:, terms.owner]
     rule = options.rule(terms, int(data.segments.sizes.max()))
     found = _search(
         data, estimator, rule, options.settings, folded, barred, checks.float_dtype(dtype)
     )
-    whole = Model(scope.with_frame(data, original), estimator, found, None)
-    return TableSelection(Searched(whole, terms, options))
+    if aside is not None:
+        # A factor with one level has no column by which the search could tell.
+        marks = {"empty": found.empty | aside, "redundant": found.redundant & ~aside}
+        found = dataclasses.replace(found, **marks)
+    return TableSelection(Searched(Model(data, estimator, found, None), terms, options))

@@ -9,12 +9,13 @@ import numpy as np
 
 from jaxreg.arrays import checks
 from jaxreg.arrays.glm import find_family
-from jaxreg.kernels.families import FAMILIES, Family
-from jaxreg.kernels.links import LINKS, Link
+from jaxreg.kernels.families import Family
+from jaxreg.kernels.links import Link
 from jaxreg.kernels.subsets.exhaustive import tree_elements
 from jaxreg.kernels.subsets.terms import FORMULAS, Rule, Settings, Terms
 from jaxreg.selection.dispatch import refuse
 from jaxreg.selection.folds import Scheme
+from jaxreg.selection.models import find_link, is_least_squares
 
 CRITERIA = (*FORMULAS, "cv")
 # Twenty terms and an intercept; twelve and one where each subset needs a fit of its own.
@@ -70,9 +71,8 @@ def movement(direction: Any, criterion: Any, start: Any, p_enter: Any, p_remove:
 
 def _model(family: Any, link: Any, criterion: str) -> tuple[Family | None, Link | None]:
     found = find_family("gaussian" if family is None else family)
-    link = found.link if link is None else link
-    link = link if isinstance(link, Link) else LINKS[checks.choice("link", link, LINKS)]
-    if found is FAMILIES["gaussian"] and link is LINKS["identity"]:
+    link = find_link(found, link)
+    if is_least_squares(found, link):
         return None, None
     if criterion in ("cp", "adj_r_squared"):
         raise ValueError(f"criterion={criterion!r} applies only to least squares")

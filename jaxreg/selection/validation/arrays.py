@@ -11,6 +11,7 @@ from jaxreg.kernels.effort import Effort
 from jaxreg.kernels.held_out import Data
 from jaxreg.kernels.results.cross_validation import CrossValidation
 from jaxreg.selection.folds import Scheme
+from jaxreg.selection.models import check_refits, find_loss
 from jaxreg.selection.validation import options
 
 
@@ -42,11 +43,11 @@ def on_arrays(
     ]
     splitter, keys = scheme.for_arrays(n, dtype, n_groups)
     if fitter.family is not None:
-        options.check_refits(n, splitter.folds * splitter.repeats)
+        check_refits(n, splitter.folds * splitter.repeats)
     elif not splitter.leaves_rows_out:
         options.check_downdates(splitter.folds, design.array.shape[-1])
     attempt = Kernel.of(
-        kernel.attempt, splitter=splitter, fitter=fitter, loss=options.find_loss(loss, family)
+        kernel.attempt, splitter=splitter, fitter=fitter, loss=find_loss(loss, family)
     )
     plain = fitter.family is None and weights is None and keys.labels is None
     call = Call((Data(*operands), keys), device, chunk_size)

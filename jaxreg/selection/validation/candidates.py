@@ -7,8 +7,9 @@ from typing import Any
 from jaxreg.arrays import checks
 from jaxreg.arrays.glm import find_family
 from jaxreg.kernels.families import FAMILIES, Family
+from jaxreg.selection.models import GAUSSIAN
 from jaxreg.selection.validation import estimators, penalised
-from jaxreg.selection.validation.options import GAUSSIAN, is_estimator
+from jaxreg.selection.validation.options import is_estimator
 from jaxreg.tables.formula import parse
 
 _REGRESSION = ("family", "link", "offset", "max_iter", "tol")

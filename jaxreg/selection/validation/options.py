@@ -8,20 +8,13 @@ import jax
 import numpy as np
 
 from jaxreg.arrays import checks
-from jaxreg.kernels.cross_validation import MEASURES, Loss
-from jaxreg.kernels.families import FAMILIES, Family
+from jaxreg.kernels.families import Family
 from jaxreg.kernels.held_out import Fitter
-from jaxreg.kernels.links import LINKS, Link
 from jaxreg.kernels.status import FAILED, Status
+from jaxreg.selection.models import find_link, is_least_squares
 
-# Rows times fits, for one dataset whose folds are each fitted anew.
-MAX_REFITTED_ROWS = 10_000_000_000
 # Folds times columns squared, for least squares, which holds all folds' cross-products.
 MAX_FOLD_PRODUCTS = 100_000_000
-# glmnet's grid for ridge starts a thousand times higher than the lasso's, and so must fall further.
-RIDGE_MIN_RATIO = 1e-7
-GAUSSIAN = FAMILIES["gaussian"]
-BINOMIALS = (FAMILIES["binomial"], FAMILIES["quasibinomial"])
 
 _ADVICE = {
     Status.UNIDENTIFIED: (
@@ -40,31 +33,13 @@ def is_estimator(model: Any) -> bool:
     return hasattr(model, "fit") and hasattr(model, "get_params")
 
 
-def find_loss(loss: Any, family: Family) -> Loss:
-    if callable(loss):
-        return Loss(loss, family)
-    name = checks.choice("loss", loss, ["deviance", *MEASURES])
-    if name == "error_rate" and family not in BINOMIALS:
-        raise ValueError('loss="error_rate" needs family="binomial"')
-    return Loss(MEASURES.get(name), family)
-
-
 def find_fitter(family: Family, dtype: np.dtype, link: Any, max_iter: Any, tol: Any) -> Fitter:
-    link = family.link if link is None else link
-    link = link if isinstance(link, Link) else LINKS[checks.choice("link", link, LINKS)]
-    linear = family is GAUSSIAN and link is LINKS["identity"]
+    link = find_link(family, link)
+    linear = is_least_squares(family, link)
     if linear and not (max_iter is None and tol is None):
         raise ValueError(f"{'max_iter' if tol is None else 'tol'}= does not apply to least squares")
     stop = checks.stopping(100 if max_iter is None else max_iter, tol, dtype)
     return Fitter(None if linear else family, link, stop)
-
-
-def check_refits(rows: int, fits: int) -> None:
-    if rows * fits > MAX_REFITTED_ROWS:
-        raise ValueError(
-            f"{fits:,} fits of {rows:,} rows are too many; the limit on their product is "
-            f"{MAX_REFITTED_ROWS:,}. Use fewer folds or repeats"
-        )
 
 
 def check_downdates(folds: int, columns: int) -> None:

@@ -14,7 +14,9 @@ from jaxreg.kernels import held_out
 from jaxreg.kernels.effort import Effort
 from jaxreg.kernels.links import Link
 from jaxreg.kernels.status import Status
+from jaxreg.selection.buckets import arrays_of
 from jaxreg.selection.fold_data import Folded, Splits
+from jaxreg.selection.models import GAUSSIAN
 from jaxreg.selection.validation import options
 from jaxreg.tables.data import ModelData
 from jaxreg.tables.levels import listed
@@ -31,17 +33,11 @@ class Predictions(NamedTuple):
     """A particular cause of some failure."""
 
 
-def check_refits(folded: Folded) -> None:
-    sizes = folded.data.segments.sizes
-    worst = np.argmax(sizes * folded.counts)
-    options.check_refits(int(sizes[worst]), int(folded.counts[worst]) * folded.scheme.repeats)
-
-
 def over_splits(
     folded: Folded, predict: Callable[[Splits], tuple[np.ndarray, np.ndarray]]
 ) -> tuple[np.ndarray, np.ndarray]:
     """Joins what `predict` gives for a block: a value for each row, and each split's status."""
-    check_refits(folded)
+    folded.check_refits()
     eta = np.full((folded.scheme.repeats, folded.data.segments.rows), np.nan)
     status = np.zeros(len(folded.counts), np.int32)
     for splits in folded.splits():
@@ -66,16 +62,6 @@ def over_buckets(
     return eta, data.segments.map(scattered, data.fixed.width)
 
 
-def _operands(data: ModelData, bucket: Bucket, dtype: np.dtype) -> held_out.Data:
-    operands: list[Any] = [
-        Operand("X", data.fixed.padded(bucket), 2, dtype),
-        Operand("y", bucket.column(data.y), 1, dtype),
-        Operand("weights", bucket.weights(data.weights), 1, dtype),
-        None if data.offset is None else Operand("offset", bucket.column(data.offset), 1, dtype),
-    ]
-    return held_out.Data(*operands)
-
-
 def _confined_level(folded: Folded, status: np.ndarray) -> str:
     """Names a level that lies in a single fold, in the first group that could not be predicted."""
     data = folded.data
@@ -96,23 +82,24 @@ def by_regression(folded: Folded, estimator: Estimator) -> Predictions:
     """Least squares or a GLM."""
     given, dtype = estimator.options, checks.float_dtype(estimator.options.get("dtype"))
     fitter = options.find_fitter(
-        estimator.family or options.GAUSSIAN, dtype, *map(given.get, ("link", "max_iter", "tol"))
+        estimator.family or GAUSSIAN, dtype, *map(given.get, ("link", "max_iter", "tol"))
     )
 
-    def run(attempt: Kernel, *arguments: Any) -> held_out.Predicted:
+    def run(attempt: Kernel, data: ModelData, bucket: Bucket, other: Any) -> held_out.Predicted:
+        arguments = held_out.Data._make(arrays_of(data, bucket, dtype)), other
         return Call(arguments, **estimator.engine).escalate(attempt, Effort.MASKED)
 
     def all_folds(bucket: Bucket) -> tuple[Any, Any]:
         splitter, keys = folded.for_bucket(bucket)
         attempt = Kernel.of(held_out.attempt_folds, splitter=splitter, fitter=fitter)
-        eta, status = run(attempt, _operands(folded.data, bucket, dtype), keys)
+        eta, status = run(attempt, folded.data, bucket, keys)
         return eta.mT, status
 
     def each_split(splits: Splits) -> tuple[np.ndarray, np.ndarray]:
         def predict(bucket: Bucket) -> tuple[Any, Any]:
             held = Operand("weights", bucket.weights(splits.held_weights), 1, dtype)
             attempt = Kernel.of(held_out.attempt_split, fitter=fitter)
-            return run(attempt, _operands(splits.data, bucket, dtype), held)
+            return run(attempt, splits.data, bucket, held)
 
         return over_buckets(splits.data, predict)
 
@@ -120,7 +107,7 @@ def by_regression(folded: Folded, estimator: Estimator) -> Predictions:
         eta, status = over_splits(folded, each_split)
     else:
         if fitter.family is not None:
-            check_refits(folded)
+            folded.check_refits()
         elif not folded.scheme.leaves_rows_out:
             options.check_downdates(int(folded.counts.max()), folded.data.fixed.width)
         by_row, status = over_buckets(folded.data, all_folds, folded.scheme.repeats)

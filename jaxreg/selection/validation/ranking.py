@@ -12,6 +12,7 @@ from jaxreg.kernels.families import Family
 from jaxreg.kernels.status import FAILED
 from jaxreg.selection.fold_data import Folded, fold_frame
 from jaxreg.selection.folds import Scheme
+from jaxreg.selection.models import BINOMIALS, GAUSSIAN, find_loss
 from jaxreg.selection.validation import options
 from jaxreg.selection.validation.candidates import Candidate, candidates, naming
 from jaxreg.selection.validation.estimators import by_estimator
@@ -51,7 +52,7 @@ def _common_family(models: Sequence[Candidate], family: Any, loss: Any) -> Famil
             f"the models have the families {', '.join(found.name for found in families)}; pass "
             'family= to choose the deviance that scores them all, or loss="mse"'
         )
-    return next((f for f in families if f in options.BINOMIALS), (*families, options.GAUSSIAN)[0])
+    return next((f for f in families if f in BINOMIALS), (*families, GAUSSIAN)[0])
 
 
 def _on_shared_rows(
@@ -131,7 +132,7 @@ def on_frame(
     per_model = {name: shared.pop(name) for name in _PER_MODEL}
     found = candidates(models, formula, **per_model)
     family = _common_family(found, per_model["family"], loss)
-    measure = options.find_loss(loss, family)
+    measure = find_loss(loss, family)
     prepared = _on_shared_rows(found, Frame(frame), scheme, family, **shared)
     scores, notes = [], []
     for each in prepared:

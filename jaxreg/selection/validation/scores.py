@@ -12,6 +12,7 @@ from jaxreg.batch.program import Kernel
 from jaxreg.batch.ragged import Segments
 from jaxreg.kernels.cross_validation import Loss, row_losses
 from jaxreg.kernels.status import FAILED, UNUSABLE_DATA, Status
+from jaxreg.selection.buckets import flag_lost_rows
 from jaxreg.selection.fold_data import Folded
 from jaxreg.selection.folds import mean_and_error
 from jaxreg.selection.validation.predictions import Predictions
@@ -40,9 +41,9 @@ def _status(folded: Folded, fitted: np.ndarray, undefined: np.ndarray) -> np.nda
     data = folded.data
     status = fitted | (folded.counts < 2) * Status.UNIDENTIFIED.value
     unexplained = (status & FAILED == 0) & (data.segments.count(undefined) > 0)
-    status |= unexplained * Status.INVALID_INPUT.value | data.lost_rows * Status.MISSING_ROWS.value
+    status |= unexplained * Status.INVALID_INPUT.value
     status = np.where(data.segments.sizes == 0, Status.NO_DATA.value, status)
-    return np.where(status & UNUSABLE_DATA, status & UNUSABLE_DATA, status)
+    return flag_lost_rows(np.where(status & UNUSABLE_DATA, status & UNUSABLE_DATA, status), data)
 
 
 @dataclasses.dataclass(frozen=True)
