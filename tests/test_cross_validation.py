@@ -27,6 +27,8 @@ from jaxreg.selection import fold_data
 from jaxreg.selection.folds import Scheme
 from tests.support import close, unwarned
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 N = 23
 
 
@@ -252,10 +254,12 @@ def test_a_penalised_group_is_scored_as_it_would_be_alone():
 
 def test_inner_folds_are_skipped_or_named_when_they_cannot_be_fitted():
     frame = cells().assign(event=lambda frame: frame.index.isin([3, 16]))
-    lasso = {"lasso": {"method": "lasso", "penalties": [10, 5], "folds": 3}}
+    # Each event suggests a slope that the other refutes.
+    frame.loc[[3, 16], "x"] = 0.2, 2.8
+    lasso = {"lasso": {"method": "lasso", "penalties": [10, 1e-3], "folds": 3}}
     options = {"formula": "event ~ x", "family": "binomial", "folds": "loo"}
     table = cross_validate(lasso, frame, holdout="fold", **options)
-    # Such penalties leave only the intercept: a rate of 1 in 45 where an event is held out.
+    # The larger penalty leaves only the intercept: a rate of 1 in 45 where an event is held out.
     rate = np.where(frame.fold.isin([0, 3]), 1, 2) / 45
     close(table.loss[0], -2 * np.log(np.where(frame.event, rate, 1 - rate)).mean(), 1e-7)
     halves = np.where(frame.fold < 2, 0, 1)

@@ -200,6 +200,7 @@ def test_ill_conditioned_columns_and_missing_rows():
     assert found.status.tolist() == [Status.OK] * 4 + [Status.MISSING_ROWS] * 4
 
 
+@pytest.mark.usefixtures("unoptimised")
 def test_more_candidates_than_rows_by_adjusted_r_squared():
     X, y = (values[0] for values in correlated(1, 25, 120))
 
@@ -215,6 +216,7 @@ def test_more_candidates_than_rows_by_adjusted_r_squared():
     close(found.coef[found.terms], np.linalg.lstsq(X[:, found.terms], y)[0])
 
 
+@pytest.mark.usefixtures("unoptimised")
 def test_cross_validation_learns_transforms_in_each_fold():
     frame = SETS[SETS["set"] == 6].reset_index()
     terms = ["1", "x1", "x2", "x4", "a", "I(scale(x3) ** 2)"]
@@ -239,6 +241,7 @@ def test_cross_validation_learns_transforms_in_each_fold():
         same_path(found.arrays, refitting(loss, 6, first))
 
 
+@pytest.mark.usefixtures("unoptimised")
 def test_best_subset_equals_brute_force():
     X, y = correlated(p=9)
     X[4, :, 8], X[5, :, 8], X[6, :, 4], X[7, :, 6] = 2, X[5, :, 1], np.nan, X[7, :, 2]
@@ -343,6 +346,7 @@ def test_least_squares_takes_an_offset():
     assert (found.status == Status.MISSING_ROWS).all()
 
 
+@pytest.mark.usefixtures("unoptimised")
 def test_a_simulation_shows_that_selection_spoils_coverage():
     n, p = 32, 4
     X = scipy.linalg.hadamard(n)[:, :p] * 1.0

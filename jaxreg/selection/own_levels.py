@@ -37,7 +37,7 @@ def _coding(factor: Categorical, present: np.ndarray) -> np.ndarray:
     if len(labels := list(itertools.compress(factor.labels, present))) > 1:
         names = list(contrasts.get_coding_column_names(factor.labels, True))
         places = [names.index(name) for name in contrasts.get_coding_column_names(labels, True)]
-        coding[np.ix_(present, places)] = contrasts.get_coding_matrix(labels, True)
+        coding[np.ix_(present, np.array(places))] = contrasts.get_coding_matrix(labels, True)
     return coding
 
 

@@ -117,8 +117,9 @@ def attempt(
 ) -> tuple[PenalisedCV, Int[Array, ""]]:
     """Split -1 holds out nothing and sets the penalties. One loop lets the solver compile once.
 
-    `skipping` leaves out a fold that is separated at every penalty. It favours none of them, so the
-    choice stands, but the losses no longer estimate anything.
+    `skipping` leaves out a fold that is separated at every penalty, and so favours none. If it held
+    all the events, the other folds would reward any fit that predicts none, so all penalties tie
+    and the largest is chosen. The losses then estimate nothing.
     """
     fold, counted = _folds(
         X, y, jnp.ones_like(y) if weights is None else weights, offset, keys, splitter
@@ -138,12 +139,16 @@ def attempt(
         whole = jax.tree.map(lambda new, old: jnp.where(split < 0, new, old), path, whole)
         if skipping:
             held &= ~(path.path_status & Status.SEPARATION.value != 0).all()
-        return whole, (_score(path, X, y, jnp.where(held, counted, 0), offset, loss), needs)
+        return whole, (_score(path, X, y, jnp.where(held, counted, 0), offset, loss), held, needs)
 
     nothing = jax.tree.map(jnp.zeros_like, fit.eval_shape(counted, penalty)[0])
     splits = jnp.arange(-1, splitter.repeats * splitter.folds, dtype=jnp.int32)
     whole, each = lax.scan(step, nothing, splits)
-    scores, needs = each
+    scores, scored, needs = each
+    if skipping:
+        scored = scored.any(0)
+        one_outcome = jnp.where(scored, y, jnp.inf).min() == jnp.where(scored, y, -jnp.inf).max()
+        scores = scores._replace(losses=scores.losses * jnp.where(one_outcome, 0, 1))
     shape = splitter.repeats, splitter.folds
     losses, sizes = scores.losses[1:].T.reshape(-1, *shape), scores.weight[1:].reshape(shape)
     failures = lax.reduce(scores.failures, jnp.int32(0), lax.bitwise_or, (0,))

@@ -14,7 +14,7 @@ from jaxreg.kernels.factor import inverse_root
 from jaxreg.kernels.least_squares import Factor
 from jaxreg.kernels.products import diagonal
 from jaxreg.kernels.results.selection import SelectedGLMFit, SelectedOLSFit, unknown
-from jaxreg.kernels.sandwich import Errors
+from jaxreg.kernels.sandwich import Errors, standard_errors
 from jaxreg.kernels.status import NO_ESTIMATES, UNUSABLE_DATA, Status, blank, flag, merge
 from jaxreg.kernels.stopping import Stopping
 from jaxreg.kernels.subsets import exhaustive
@@ -58,14 +58,17 @@ def _quick_fit(problem: Problem, reduced: Reduced, chosen: Bool[Array, " p"]) ->
     identity = jnp.eye(len(chosen), dtype=reduced.gram.dtype)
     whitener = jnp.where(both, inverse_root(jnp.where(both, reduced.gram, identity)), 0)
     factor = Factor(whitener, diagonal(reduced.gram), ~chosen, None)
-    return linear.attempt_shared(
+    fit, _ = linear.attempt_shared(
         linear.Factorised(problem.rows, problem.design, factor),
         problem.data.y,
         None,
         errors=Errors(),
         weighted=False,
         one_pass=False,
-    )[0]
+    )
+    # Accurate cross-products cannot overflow, and the guard against that is slow in a batch.
+    sigma = jnp.sqrt(fit.deviance / (problem.rows.nobs - fit.rank))
+    return dataclasses.replace(fit, se=sigma * standard_errors(fit.whitener, Effort.CLEAN))
 
 
 def _careful_fit(problem: Problem, rule: Rule, chosen: Bool[Array, " p"]) -> Any:

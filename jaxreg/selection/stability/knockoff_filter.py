@@ -1,6 +1,8 @@
 """`jaxreg.knockoffs`."""
 
 import dataclasses
+import math
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -52,6 +54,15 @@ class Filter:
                 f"fixed-X knockoffs of {p:,} columns need {needed:,} rows, and there are {n:,}. "
                 'Drop columns, or use method="gaussian" if the columns are jointly normal'
             )
+
+    def warn_if_hopeless(self, p: int) -> None:
+        if self.plus and self.fdr < 1 / p and checks.warning_wanted():
+            message = (
+                f"nothing can be selected: at fdr={self.fdr:g} knockoff+ selects at least "
+                f"{math.ceil(1 / self.fdr):,} columns or none, and there are only {p:,}. "
+                "Raise fdr, or give plus=False"
+            )
+            warnings.warn(message, checks.FitWarning, stacklevel=3)
 
     def run(self, X: Operand, y: Any, covariates: Operand | None, weights: Any) -> Knockoffs:
         n, p = X.signature.core_shape
@@ -132,10 +143,13 @@ def knockoffs(
         from jaxreg.selection.stability.knockoff_frames import on_frame
 
         table = on_frame(X, y, chosen, covariates, weights, by, caller_context(context))
+        chosen.warn_if_hopeless(len(table.terms))
         checks.warn_of_failures(table.found, "glance()")
         return table
     design = checks.matrix("X", X, _FLOAT)
     n, p = design.signature.core_shape
     known = None if covariates is None else checks.matrix("covariates", covariates, _FLOAT, n)
     chosen.check_rows(n, p, 0 if known is None else known.signature.core_shape[1])
-    return checks.warn_of_failures(chosen.run(design, y, known, weights), "its status")
+    found = chosen.run(design, y, known, weights)
+    chosen.warn_if_hopeless(p)
+    return checks.warn_of_failures(found, "its status")
