@@ -12,6 +12,7 @@ import pytest
 from jaxreg import battery
 from jaxreg.battery.report import cells as report_cells
 from jaxreg.battery.report import page
+from jaxreg.battery.speeds import RATES
 from jaxreg.cli.main import main
 
 NAMES = ["<script>alert(1)</script>", "=1+1", "a\"b'c&", "תא שלום", "전지 $1$", "007"]
@@ -150,6 +151,19 @@ def test_arrhenius_from_a_table_of_conditions(command, readings, folder):
     assert {"<i>heat", "Activation energy"} <= set(Page(folder / "o.html").texts)
 
 
+def test_a_refused_analysis_costs_no_output(command, readings, folder):
+    readings.write_parquet("long.parquet")
+    plan = pl.DataFrame({"filename": [f"data/{name}.csv" for name in NAMES], "heat": 25})
+    plan[1:].write_excel("plan.xlsx")
+    given = "long.parquet", "--conditions", "plan.xlsx", "--report", "o.html", "--out", "o.csv"
+    status, _, err = command(*given, "--arrhenius", "heat", "--compare", "heat", "--until", "90")
+    assert status == 1 and "--arrhenius: every usable cell has the same 'heat'" in err
+    assert pl.read_csv("o.csv")["heat"].to_list() == [None, *[25] * 5]
+    assert sum(text.startswith("Not done") for text in Page(folder / "o.html").texts) == 2
+    assert "column 'haet'. Did you mean 'heat'?" in command(*given, "--compare", "haet")[2]
+    assert ",".join(RATES) in command("--help")[1]
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -164,6 +178,9 @@ def test_arrhenius_from_a_table_of_conditions(command, readings, folder):
         ("files --layout wide", "--layout must be one of"),
         ("files --sheet Data", "--sheet 'Data' has no effect"),
         ("files --compare heat", "no file has a column 'heat'"),
+        ("files --until 200", "--until applies only to --compare"),
+        ("files --compare heat --until 0", "a positive cycle number"),
+        ("files --arrhenius heat --rate foo", "invalid choice"),
         ("files --rate life", "--rate applies only to --arrhenius"),
     ],
 )

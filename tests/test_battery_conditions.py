@@ -81,6 +81,26 @@ def test_slowing_fade_is_compared_over_the_same_cycles():
     assert np.ptp(whole["fade_rate"]) > 0.2 * whole["fade_rate"].mean()
 
 
+def test_fade_that_speeds_up_is_compared_over_the_same_cycles():
+    def one_law(frame):
+        errors = np.random.default_rng(0).normal(0, 1e-4, len(frame))
+        return frame.assign(
+            capacity=1.1 - 4e-5 * frame["cycle"] * (1 + frame["cycle"] / 5e3) + errors
+        )
+
+    fleet = fitted("sqrt", 0, one_law)
+    same, whole = (fleet.compare("temperature", until=end).rates() for end in (None, np.inf))
+    assert np.ptp(same["fade_rate"]) < 0.25 * np.ptp(whole["fade_rate"])
+
+
+def test_crossed_conditions_and_a_tuple_for_a_baseline(straight):
+    fleet = under(straight, lot=list("aaz") * 8, oven=np.minimum(CELSIUS, 35))
+    found = fleet.compare(["lot", "oven"], crossed=True).differences(("z", 35))
+    expected = straight.compare("temperature").differences(45)
+    assert found[["level", "versus"]].values.tolist() == [["a, 25", "z, 35"], ["a, 35", "z, 35"]]
+    np.testing.assert_allclose(found["conf_low"], expected["conf_low"], 1e-6)
+
+
 def test_names_are_not_code_and_a_lone_cell_has_no_interval(straight):
     fleet = under(straight, **{CODE: [CODE, *["a"] * 11, *["b"] * 12]})
     rates = fleet.compare(CODE).rates().set_index("level")
@@ -183,13 +203,15 @@ def test_a_cell_that_gains_capacity_is_censored_and_a_missing_temperature_is_nam
     def gaining(frame):
         first, second = frame["cell"] == "sim-01", frame["cell"] == "sim-02"
         rising = frame["capacity"].mask(first, 2.2 - frame["capacity"])
-        return frame.assign(capacity=rising, temperature=frame["temperature"].mask(second))
+        moved = (frame["cell"] == "sim-03") & (frame["cycle"] > 50)
+        heat = frame["temperature"].mask(second).mask(moved, 5)
+        return frame.assign(capacity=rising, temperature=heat)
 
-    with pytest.warns(jaxreg.FitWarning, match=r"1 of 24 cells: 'sim-02' \(no temperature\)"):
+    with pytest.warns(jaxreg.FitWarning, match=r"2 of 24 cells: 'sim-02' \(no temperature\)"):
         cells = fitted("linear", 1, gaining).arrhenius("temperature", rate="linear").cells()
     assert cells["censored"].tolist() == [True] + [False] * 23
     assert cells["rate"][0] == cells["rate"][2:].min()
-    assert cells["left_out"].tolist()[:3] == ["", "no temperature", ""]
+    assert cells["left_out"].tolist()[:3] == ["", "no temperature", "temperature varies"]
 
 
 def test_temperatures_in_any_unit_give_one_energy_or_an_error(straight):

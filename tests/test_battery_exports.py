@@ -135,6 +135,22 @@ SAVED = {
     "negative": curve(-FADE),
     "newest first": curve(FADE[::-1], CYCLES[::-1]),
     "shuffled, with copies": curve(*(x[[3, 0, 7, 1, 1, 6, 2, 5, 4, 0]] for x in (FADE, CYCLES))),
+    "cut off": curve(note=["x"] * 8) + "9,0.9",
+    "cut off before a number": curve() + "9,",
+    "no last line end": curve().rstrip(),
+    "a share beside the amount": curve(name="Capacity (Ah)", **{"Discharge (%)": [80] * 8}),
+    "a passing status": curve(name="Capacity (Ah)", Status=["Charging"] * 7 + ["Discharging"]),
+    "signs alone": curve(np.ravel([FADE + 0.1, -FADE], "F"), CYCLES.repeat(2), "Capacity (Ah)"),
+    **{
+        f"halves under {name}": curve(
+            np.ravel([FADE + 0.1, FADE], "F"), CYCLES.repeat(2), "Ah", **{name: words * 8}
+        )
+        for name, words in [
+            ("Direction", ["Charge", "Discharge"]),
+            ("Step", ["CHG", "DSG"]),
+            ("Half cycle", ["C CC", "D CC"]),
+        ]
+    },
     "two units": curve(**{"Discharge_Capacity(mAh)": (FADE * 1000).round()}),
 }
 
@@ -187,6 +203,23 @@ def test_gaps_and_names_in_a_long_table(one):
     assert merged.frame["cell"].to_list() == list("aabb")
 
 
+def test_a_type_of_cell_is_no_direction(one):
+    kinds = {"cell": list("ab"), "Type": ["fast charge", "deep discharge"]}
+    rows = {name: np.repeat(values, 8) for name, values in kinds.items()}
+    exports = one(curve(np.tile(FADE, 2), np.tile(CYCLES, 2), "Capacity", **rows))
+    assert_allclose(exports.frame["capacity"], np.tile(FADE, 2))
+    assert "state" not in exports.notes[0].columns
+
+
+def timed(log, counter=False):
+    columns = {"Test_Time(h)": "hours", "Current(A)": "amps"}
+    return export(log, **columns, **({"Qd": "count"} if counter else {}))
+
+
+LOG["count"] = counted(LOG, "out", "cycle")
+CHARGE = LOG.query("state == 'C'").assign(count=lambda log: counted(log, "both", "cycle"))
+CHANNELS = pd.concat([LOG, LOG.assign(count=0.98 * LOG["count"], amps=0.98 * LOG["amps"])])
+CHANNELS = CHANNELS.sort_values("cycle", kind="stable")
 TWO_CELLS = np.concatenate([FADE, FADE - 0.01])
 REFUSED = {
     "name it with capacity=. The nearest are 'Charge_Capacity'": curve(name="Charge_Capacity"),
@@ -202,6 +235,11 @@ REFUSED = {
     "start again at line 10, and the capacity jumps": curve(TWO_CELLS, np.tile(CYCLES, 2)),
     "does not count up through them": curve(TWO_CELLS.reshape(2, 8).T.ravel(), CYCLES.repeat(2)),
     'give layout="running_totals" or layout="per_cycle"': curve(10 + FADE.cumsum()),
+    "is no total from zero": curve(500 + FADE.cumsum()),
+    "charge only: the voltage rises": export(CHARGE, Capacity="count", Voltage="volts"),
+    "charge only: 'State' says charge": export(CHARGE, Capacity="count", State="state"),
+    "'Test_Time(h)' goes back at line 62": timed(CHANNELS, counter=True),
+    "does not give one record": timed(CHANNELS.sample(frac=1, random_state=0)),
     "line 3 has 4 cells": "Cycle,DChg. Cap.(Ah)\n1,1.1\n,Step Index,Step Type,Capacity(Ah)\n",
     "counts up twice": export(LOG, Capacity=counted(LOG, "both", "cycle", "state")),
     "which rows are discharge": export(LOG, Current=LOG["amps"].abs(), Time="hours"),
@@ -235,6 +273,8 @@ def test_running_totals(one):
     assert_curve(one(curve(FADE.cumsum(), [1, 2, 3, 4, 5, 1, 2, 3])))
     assert_curve(one(curve(10 + FADE.cumsum()), layout="running_totals"), [np.nan, *FADE[1:]])
     assert_curve(one(curve(FADE.cumsum()), layout="per_cycle"), FADE.cumsum())
+    named = curve(500 + FADE.cumsum(), name="Cumulative discharge capacity (Ah)")
+    assert_curve(one(named), [np.nan, *FADE[1:]])
     late = one(curve(500 + FADE.cumsum(), CYCLES + 460)).frame["capacity"].to_numpy()
     assert_allclose(late, [np.nan, *FADE[1:]])
     gap = one(curve(np.where(CYCLES == 3, np.nan, FADE.cumsum())))
@@ -292,6 +332,11 @@ SERIES = {
     "current": export(LOG, **{"I/mA": LOG["amps"] * 1000, "Run Time (h)": "hours"}),
     "current, positive": export(LOG, Amps=-LOG["amps"], Volts="volts", **{"Time[h]": "hours"}),
     "current, durations": export(LOG, Amps=LOG["amps"].abs(), MD="state", TestTime=CLOCK),
+    "current, a type": export(LOG, Timestamp=STAMPS, Type=["deep discharge"] * len(LOG), **SIGNED),
+    "time of day": export(LOG, Qd="count", Time=STAMPS.str[11:19]),
+    "current, time of day": export(LOG, Time=STAMPS.str[11:23], Step="step", **SIGNED),
+    "time of the step": export(LOG, Qd="count", Time=counted(LOG, "both", "cycle", "step")),
+    "resumed clock": timed(LOG.assign(hours=LOG["hours"] - LOG["hours"][299] * (LOG["cycle"] > 5))),
     "current, dates": export(LOG, Timestamp=STAMPS, **SIGNED),
 }
 
@@ -301,6 +346,29 @@ def test_time_series(one, text):
     exports = one(text)
     assert_curve(exports, rtol=1e-6)
     assert exports.frame["left_out"].count() == 0
+
+
+@pytest.mark.parametrize("counter", [False, True], ids=["current", "counter"])
+def test_a_series_is_put_in_the_order_of_its_clock(one, counter):
+    untidy = {
+        "sorted the rows": LOG.sample(frac=1, random_state=0),
+        "dropped 7 repeated rows": pd.concat([LOG[:160], LOG[153:]]),
+    }
+    for remark, log in untidy.items():
+        exports = one(timed(log, counter))
+        assert_curve(exports, rtol=1e-6)
+        assert remark in exports.notes[0].description
+
+
+def test_a_pause_and_stray_readings_add_nothing(one):
+    paused = one(timed(LOG.assign(hours=LOG["hours"] + 24 * (LOG.index > 160))))
+    assert_curve(paused, rtol=1e-6)
+    assert paused.frame["left_out"].to_list() == [None, None, "interrupted", *[None] * 5]
+    for count in LOG["count"], counted(LOG, "out"):
+        stray = count.mask(LOG.index.isin([100, 160, 161]), 0).mask(LOG.index == 220, 99)
+        exports = one(export(LOG, Qd=stray))
+        assert_curve(exports)
+        assert "passed over 4 stray readings (line 102)" in exports.notes[0].description
 
 
 def test_a_long_table_of_series_named_by_the_caller(one):

@@ -13,14 +13,13 @@ from jaxreg.battery.analysis import Analysis
 from jaxreg.battery.censored import Censored
 from jaxreg.battery.conditions import printed
 from jaxreg.battery.design import Condition, Sample, design_of, has_full_rank, names_of
-from jaxreg.battery.exports.results import counted
 from jaxreg.battery.speeds import RATES, Speeds, speeds
 from jaxreg.battery.table import Table, as_numbers
-from jaxreg.battery.temperatures import Scale, check_possible, scale_of
+from jaxreg.battery.temperatures import BOLTZMANN, Scale, check_possible, scale_of
 from jaxreg.tables import report
+from jaxreg.tables.counts import counted
 from jaxreg.tables.frames import Text
 
-BOLTZMANN = constants.k / constants.e
 _UNITS = {"eV": 1.0, "kJ/mol": constants.e * constants.N_A / 1000}
 _MOST_LISTED, _BENT = 12, 0.01
 
@@ -171,7 +170,8 @@ def arrhenius(
     if reference is not None and not isinstance(reference, numbers.Real):
         raise TypeError(f"reference must be a temperature; got {reference!r}")
     others = names_of("covariates", covariates)
-    every = as_numbers(temperature, table.per_cell(temperature))
+    column, varies = table.condition(temperature)
+    every = np.where(varies, np.nan, as_numbers(temperature, column))
     if checks.choice("rate", rate, RATES) == "auto":
         rate = _automatic_rate(analysis, every)
     found = speeds(analysis, rate, np.isfinite(every))

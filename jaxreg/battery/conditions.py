@@ -12,6 +12,7 @@ import numpy as np
 from jaxreg.arrays import checks
 from jaxreg.battery.analysis import Analysis
 from jaxreg.battery.design import Condition, Sample, design_of, names_of
+from jaxreg.battery.records import Records
 from jaxreg.battery.slopes import Estimates, Slopes, Stretches, mixed_model
 from jaxreg.battery.table import Table
 from jaxreg.battery.trend import lines
@@ -19,11 +20,13 @@ from jaxreg.kernels.multiplicity import adjusted
 from jaxreg.kernels.tails import t_critical, t_two_sided
 from jaxreg.tables import report
 from jaxreg.tables.frames import Text
+from jaxreg.tables.levels import Levels
 from jaxreg.tables.result import TableFit
 
 _LEAST_ROWS, _TELLING_ROWS, _ALL_PAIRS = 3, 20, 10
 # Square-root fade is about twice as fast in the first half of a record as in the second.
-_SLOWING = 1.3
+_BENT = 1.3
+_SLIGHT = 0.05
 
 Rows = tuple[dict[str, list[Any]], np.ndarray]
 
@@ -33,17 +36,56 @@ def window(analysis: Analysis) -> np.ndarray:
     return np.fmin(analysis.knees.onset, analysis.records.span.last)
 
 
+def _combinations(table: Table, names: Sequence[str]) -> np.ndarray:
+    """A number for each cell's set of conditions; -1 if it lacks one."""
+    found = [table.condition(name) for name in names]
+    codes = np.array([np.where(varies, -1, Levels.of(column).codes) for column, varies in found])
+    together = np.unique(codes, axis=1, return_inverse=True)[1].ravel()
+    return np.where((codes < 0).any(axis=0), -1, together)
+
+
 @np.errstate(invalid="ignore")
-def _common_end(analysis: Analysis) -> float:
-    """Where fade slows, a longer record has a lower slope, so all must end with the shortest."""
+def _bends(records: Records, cells: np.ndarray, last: np.ndarray, end: float) -> bool:
+    """Whether the slopes of cells that go on to `last` would be others if they stopped at `end`."""
+    first = records.span.first[cells]
+    early, late, whole, common = (
+        lines(records, cells, after, until).fade
+        for after, until in [
+            (first, (first + last) / 2),
+            ((first + last) / 2, last),
+            (first, last),
+            (first, np.full(len(cells), end)),
+        ]
+    )
+    if max(np.mean(early > _BENT * abs(late)), np.mean(late > _BENT * abs(early))) > 0.5:
+        return True
+    shift = whole - common
+    beyond_chance = abs(shift.mean()) > 3 * shift.std() / np.sqrt(len(cells))
+    return bool(beyond_chance and abs(shift.mean()) > _SLIGHT * abs(whole).mean())
+
+
+def _common_end(analysis: Analysis, levels: np.ndarray) -> float:
+    """A bent record's slope depends on its length, so unequal levels end with the shortest."""
     records, ends = analysis.records, window(analysis)
     sizes = records.rows_until(np.arange(len(records)), ends)
-    if not len(cells := np.flatnonzero(sizes >= min(_TELLING_ROWS, max(np.median(sizes), 6)))):
+    telling = sizes >= min(_TELLING_ROWS, max(np.median(sizes), 6))
+    if not len(cells := np.flatnonzero(telling & (levels >= 0))):
         return np.inf
-    first, last = records.span.first[cells], ends[cells]
-    early = lines(records, cells, first, (first + last) / 2).fade
-    late = lines(records, cells, (first + last) / 2, last).fade
-    return float(last.min()) if np.mean(early > _SLOWING * abs(late)) > 0.5 else np.inf
+    last, level = ends[cells], np.unique(levels[cells], return_inverse=True)[1]
+    lengths = np.bincount(level, last - records.span.first[cells]) / np.bincount(level)
+    longer = last > (end := float(last.min()))
+    if np.ptp(lengths) <= _SLIGHT * lengths.min() or not longer.any():
+        return np.inf
+    groups = longer, longer & (level == lengths.argmax())
+    bent = any(_bends(records, cells[some], last[some], end) for some in groups if some.any())
+    return end if bent else np.inf
+
+
+def _spelt(level: Any) -> str:
+    if isinstance(level, tuple | list):
+        return ", ".join(map(_spelt, level))
+    number = isinstance(level, numbers.Real) and not isinstance(level, bool)
+    return f"{level:.15g}" if number else str(level)
 
 
 def printed(frame: Any, labels: int) -> report.Table:
@@ -144,9 +186,10 @@ class Comparison:
         """A row for each pair of levels, or for each level against a `baseline` level.
 
         A condition with over ten levels is compared with its first. `p_adjusted` is Holm's.
+        With `crossed=True`, a baseline is a tuple with a level of each condition.
         """
         if baseline is not None:
-            baseline = str(baseline) if isinstance(baseline, str | bool) else f"{baseline:.15g}"
+            baseline = _spelt(baseline)
             if not any(baseline in (condition.labels or ()) for condition in self.conditions):
                 raise ValueError(f"baseline {baseline!r} is not a level of any condition")
         columns = self._columns("difference", lambda condition: self._pairs(condition, baseline))
@@ -205,7 +248,8 @@ def compare(
         raise ValueError(f"until must be a positive cycle number; got {until!r}")
     checks.switch("pooled", pooled)
 
-    records, end = analysis.records, _common_end(analysis) if until is None else float(until)
+    records = analysis.records
+    end = _common_end(analysis, _combinations(table, names)) if until is None else float(until)
     sizes = records.rows_until(np.arange(len(records)), np.minimum(window(analysis), end))
     sample = Sample.of(table, {"under three usable cycles": sizes < _LEAST_ROWS}, names)
     straight = () if crossed else straight

@@ -117,7 +117,10 @@ class Sample:
 
     @classmethod
     def of(cls, table: Table, unusable: Mapping[str, np.ndarray], names: Sequence[str]) -> Self:
-        cases = {**unusable, **{f"no {name}": lacking(table.per_cell(name)) for name in names}}
+        cases = dict(unusable)
+        for name in names:
+            column, varies = table.condition(name)
+            cases |= {f"no {name}": lacking(column), f"{name} varies": varies}
         codes = np.select(list(cases.values()), range(1, len(cases) + 1))
         sample = cls(table, Text(codes, ["", *cases]))
         if not len(sample.used):
@@ -141,7 +144,7 @@ class Sample:
         return f"{count}: {'; '.join(parts)}." if parts else ""
 
     def column(self, name: str) -> Any:
-        return self.table.per_cell(name).take(self.used)
+        return self.table.condition(name)[0].take(self.used)
 
     def frame(self, columns: Mapping[str, np.ndarray]) -> Any:
         """A row for every cell, from `columns` of the used ones. The others get NaN or False."""

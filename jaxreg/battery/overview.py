@@ -5,9 +5,9 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from jaxreg.battery.exports.results import counted
 from jaxreg.battery.fleet import Fleet
 from jaxreg.tables import report
+from jaxreg.tables.counts import counted
 
 
 def _counts(counts: dict[str, int]) -> str:

@@ -7,8 +7,8 @@ import pandas as pd
 from scipy.signal import lfilter
 
 from jaxreg.arrays import checks
+from jaxreg.battery.temperatures import BOLTZMANN
 
-_BOLTZMANN = 8.617333262e-5
 _LOSSES = {
     "knee": lambda share, steep: 0.3 * share + 0.7 * np.expm1(steep * share) / np.expm1(steep),
     "sqrt": lambda share, steep: np.sqrt(share),
@@ -41,7 +41,7 @@ def simulated_fleet(
     loss, cells = _LOSSES[checks.choice("fade", fade, _LOSSES)], checks.count("cells", cells)
     rng = np.random.default_rng(seed)
     celsius = np.resize([25, 35, 45], cells)
-    slowing = np.exp(activation_energy / _BOLTZMANN * (1 / (celsius + 273.15) - 1 / 308.15))
+    slowing = np.exp(activation_energy / BOLTZMANN * (1 / (celsius + 273.15) - 1 / 308.15))
     life = 900 * slowing * rng.lognormal(0, 0.2, cells)
     complete = rng.permutation(cells) < round(finished * cells)
     sizes = (life * np.where(complete, 1.03, rng.uniform(0.4, 0.9, cells))).astype(int)

@@ -8,6 +8,7 @@ import pandas as pd
 
 from jaxreg.batch.ragged import Segments
 from jaxreg.battery.exports.names import meanings
+from jaxreg.battery.exports.paths import as_cells
 from jaxreg.battery.records import Records
 from jaxreg.battery.slabs import MAX_CYCLES
 from jaxreg.kernels.fade.cleaning import Reason
@@ -28,15 +29,17 @@ def _column(frame: Frame, option: str, given: Any) -> str | None:
         return find_column(given, frame.names)
     if option in frame.names:
         return option
-    for role in _ROLES[option]:
-        ranks = {name: meanings(name)[role].rank for name in frame.names if role in meanings(name)}
-        best = [name for name, rank in ranks.items() if rank == min(ranks.values())]
-        if len(best) > 1:
-            raise ValueError(
-                f"{listed(best)} could each be the {option}; choose one with {option}="
-            )
-        if best:
-            return best[0]
+    ranks = [
+        (meaning.rank, name)
+        for name in frame.names
+        for role, meaning in meanings(name).items()
+        if role in _ROLES[option]
+    ]
+    best = [name for rank, name in ranks if rank == min(ranks)[0]]
+    if len(best) > 1:
+        raise ValueError(f"{listed(best)} could each be the {option}; choose one with {option}=")
+    if best:
+        return best[0]
     if option != "cell":
         raise ValueError(f"pass {option}= to name that column among {listed(frame.names)}")
     return None
@@ -133,7 +136,9 @@ class Table:
         key = by[0] if by and by[0] in conditions.names else _column(conditions, "cell", None)
         if key is None or not by:
             raise ValueError("conditions= needs a column of cell names in both tables")
-        theirs = pd.Index(describe_rows(conditions, [key], np.arange(len(conditions))))
+        theirs = pd.Index(
+            as_cells(describe_rows(conditions, [key], np.arange(len(conditions))), self.names)
+        )
         if theirs.has_duplicates:
             raise ValueError(
                 f"the conditions have two rows for {listed(list(theirs[theirs.duplicated()]))}"
@@ -150,25 +155,32 @@ class Table:
         }
         return dataclasses.replace(self, conditions=columns)
 
-    def per_cell(self, name: str) -> Any:
-        """A condition, or a column of the long table that is constant within each cell."""
+    def _per_cell(self, name: str, most_varying: float) -> tuple[Any, np.ndarray]:
         name = find_column(name, [*self.conditions, *self.frame.names])
         if name in self.conditions:
-            return self.conditions[name]
+            return self.conditions[name], np.zeros(len(self.records), bool)
         column, starts = self.frame.column(name), self.records.starts
         codes = self.rows.take(Levels.of(column).codes)
         highest = np.maximum.reduceat(codes, starts)
-        varies = (codes >= 0) & (codes != np.repeat(highest, self.records.sizes))
-        if varies.any():
-            cells = np.take(
-                self.names, np.unique(self.records.owner(np.flatnonzero(varies)))
-            ).tolist()
+        differs = (codes >= 0) & (codes != np.repeat(highest, self.records.sizes))
+        varies = np.logical_or.reduceat(differs, starts)
+        if varies.mean() > most_varying:
+            cells = listed(np.compress(varies, self.names).tolist())
             raise ValueError(
-                f"column {name!r} must have one value for each cell, but varies in {listed(cells)}"
+                f"column {name!r} must have one value for each cell, but varies in {cells}; "
+                "give each cell's set value in a table of conditions="
             )
         # Where some of a cell's rows lack the value, the others supply it.
         known = np.maximum.reduceat(np.where(codes >= 0, np.arange(len(codes)), 0), starts)
-        return column.take(self.rows.positions(np.maximum(known, starts)))
+        return column.take(self.rows.positions(np.maximum(known, starts))), varies
+
+    def per_cell(self, name: str) -> Any:
+        """A condition, or a column of the long table that is constant within each cell."""
+        return self._per_cell(name, 0)[0]
+
+    def condition(self, name: str) -> tuple[Any, np.ndarray]:
+        """As `per_cell`, but up to half of the cells may have several values. Marks those."""
+        return self._per_cell(name, 0.5)
 
     def build(self, cells: np.ndarray, results: dict[str, Any], *, conditions: bool = False) -> Any:
         """A frame of the caller's kind, whose rows belong to `cells`."""

@@ -4,8 +4,12 @@ import re
 from typing import NamedTuple
 
 import numpy as np
+from scipy import constants
 
 from jaxreg.arrays import checks
+
+BOLTZMANN = constants.k / constants.e
+"""In eV per kelvin."""
 
 
 class Scale(NamedTuple):

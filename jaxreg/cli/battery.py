@@ -6,9 +6,13 @@ jaxreg battery exports/ --conditions plan.xlsx --compare protocol --arrhenius te
 """
 
 import argparse
+import contextlib
 
 from jaxreg.cli.options import add_file_options
 from jaxreg.kernels.fade.shapes import SHAPES
+
+# Those of `Fleet.arrhenius`, whose package is too slow to import for --help.
+RATES = "auto", "life", "loss", "linear", "sqrt"
 
 
 def _share(text: str) -> float:
@@ -19,6 +23,13 @@ def _share(text: str) -> float:
     if not 0 < share < 1:
         raise argparse.ArgumentTypeError(f"give a share such as 0.8 or 80%; got {text!r}")
     return share
+
+
+def _cycle(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if float(text) > 0:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"give a positive cycle number, or inf; got {text!r}")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -43,9 +54,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--conditions", metavar="FILE", help="a table with a row for each cell")
     add("--compare", action="append", metavar="COLUMN", help="compare fade rates; may be repeated")
     add("--pooled", action="store_true", default=None, help="compare with one spread for all")
+    add("--until", type=_cycle, metavar="CYCLE", help="compare up to this cycle; inf for all")
     add("--arrhenius", metavar="COLUMN", help="the activation energy, from these temperatures")
     add("--temperature-unit", choices=("C", "K", "F"), help="where the column does not show it")
-    add("--rate", metavar="NAME", help="for --arrhenius: auto, life, loss, linear or sqrt")
+    add("--rate", choices=RATES, help="what --arrhenius takes as a cell's rate (default: auto)")
 
     add = parser.add_argument_group("the columns, where they are not recognised").add_argument
     add("--cell", metavar="COLUMN", help="the cells' names (default: a file is one cell)")

@@ -5,7 +5,8 @@ import dataclasses
 import itertools
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import polars as pl
@@ -13,21 +14,26 @@ import polars as pl
 import jaxreg
 from jaxreg import battery
 from jaxreg.battery.exports import Exports, Failure
-from jaxreg.battery.exports.reading import check_effects
+from jaxreg.battery.exports.reading import check_effects, suggestion
 from jaxreg.battery.exports.results import DROPPED_REASON
 from jaxreg.battery.overview import backtest_table, overview
-from jaxreg.battery.report.page import EXTENSIONS
+from jaxreg.battery.report.page import EXTENSIONS, Refusal
 from jaxreg.cli import fleet_inputs as inputs
 from jaxreg.cli.fleet_inputs import SPELLINGS
 from jaxreg.cli.fleet_text import account, readable, warn
 from jaxreg.cli.options import check_level, given, in_options, same_file, speaking_of
-from jaxreg.cli.printing import counted, format_table, printable
+from jaxreg.cli.printing import format_table, printable
+from jaxreg.tables.counts import counted
 from jaxreg.tables.files import check_destination, write_table
-from jaxreg.tables.names import nearest
 
 SOME_FILES_UNREAD = 3
 _OUTPUTS = "out", "dropped", "report"
-_NEEDS = {"pooled": "compare", "temperature_unit": "arrhenius", "rate": "arrhenius"}
+_NEEDS = {
+    "pooled": "compare",
+    "until": "compare",
+    "temperature_unit": "arrhenius",
+    "rate": "arrhenius",
+}
 
 
 def _check(options: argparse.Namespace) -> None:
@@ -68,6 +74,11 @@ def _read(options: argparse.Namespace) -> tuple[Exports, Exports | None, pl.Data
     _spare_inputs(options, taken)
     if not exports.notes and len(exports.failures) == 1:
         raise ValueError(str(exports.failures[0]))
+    for name in keep if exports.notes else ():
+        if not exports.frame[name].count():
+            hint = suggestion(name, exports, listed) or ". Give it in the table of --conditions."
+            where = "no file has" if conditions is None else "neither --conditions nor a file has"
+            raise ValueError(f"{where} a column {name!r}{hint}")
     account(exports, "")
     if not exports.notes:
         raise ValueError("no file could be read")
@@ -77,14 +88,11 @@ def _read(options: argparse.Namespace) -> tuple[Exports, Exports | None, pl.Data
             raise ValueError("--reference gave no further file that could be read")
         if reference.unit and exports.unit not in (None, reference.unit):
             raise ValueError(f"--reference is in {reference.unit}, and the cells in {exports.unit}")
-    for name in keep:
-        if not exports.frame[name].count():
-            close = nearest(name, listed)
-            hint = f"Did you mean {close!r}?" if close else "Give it in the table of --conditions."
-            raise ValueError(f"no file has a column {name!r}. {hint}")
     if not exports.failures:
         shared = ("encoding", "decimal") if conditions is not None else ()
         check_effects({*effects, *shared}, given(options, inputs.FILE_OPTIONS))
+    if conditions is not None:
+        conditions = inputs.for_cells(conditions, exports, reference)
     return exports, reference, conditions
 
 
@@ -121,16 +129,28 @@ def _fit(
         )
 
 
+def _attempt(option: str, analyse: Callable[[], Any]) -> Any:
+    """The result, or a `Refusal`, so that one analysis costs no other output."""
+    try:
+        # The summaries repeat the warnings.
+        with warnings.catch_warnings(action="ignore", category=jaxreg.FitWarning):
+            return analyse()
+    except (ValueError, TypeError) as error:
+        return Refusal(option, in_options(str(error), SPELLINGS))
+
+
 def _analyses(options: argparse.Namespace, fleet: battery.Fleet) -> list[Any]:
-    found: list[Any] = []
-    with warnings.catch_warnings(action="ignore", category=jaxreg.FitWarning):  # In the summaries.
-        if options.compare:
-            found.append(fleet.compare(options.compare, **given(options, ["pooled"])))
-        if options.arrhenius is not None:
-            others = [name for name in options.compare or () if name != options.arrhenius]
-            known = given(options, ("temperature_unit", "rate"))
-            found.append(fleet.arrhenius(options.arrhenius, covariates=others, **known))
-    return found
+    asked: dict[str, Callable[[], Any]] = {}
+    if options.compare:
+        known = given(options, ("pooled", "until"))
+        asked["--compare"] = partial(fleet.compare, options.compare, **known)
+    if options.arrhenius is not None:
+        others = [name for name in options.compare or () if name != options.arrhenius]
+        known = given(options, ("temperature_unit", "rate"))
+        asked["--arrhenius"] = partial(
+            fleet.arrhenius, options.arrhenius, covariates=others, **known
+        )
+    return [_attempt(option, analyse) for option, analyse in asked.items()]
 
 
 def _all_files(exports: Exports, reference: Exports | None) -> Exports:
@@ -159,13 +179,16 @@ def run(options: argparse.Namespace) -> int:
         print(f"\n{format_table(readable(cells))}")
     print("", *map(printable, overview(fleet, exports.unit)), sep="\n")
 
-    with speaking_of(SPELLINGS):
-        analyses = _analyses(options, fleet)
-        scores = fleet.backtest() if options.backtest else None
+    analyses = _analyses(options, fleet)
+    scores = _attempt("--backtest", fleet.backtest) if options.backtest else None
+    refusals = [found for found in (*analyses, scores) if isinstance(found, Refusal)]
+    if isinstance(scores, Refusal):
+        scores = None
     if scores is not None:
         print(f"\n{backtest_table(scores).text()}")
     for found in analyses:
-        print(f"\n{found.summary().replace('pooled=True', '--pooled')}")
+        if not isinstance(found, Refusal):
+            print(f"\n{found.summary().replace('pooled=True', '--pooled')}")
     files = _all_files(exports, reference)
     if options.report is not None:
         fleet.report(options.report, exports=files, backtest=scores, analyses=analyses)
@@ -173,4 +196,6 @@ def run(options: argparse.Namespace) -> int:
         print(f"\nWrote {', '.join(outputs.values())}.")
     if files.failures:
         warn(f"{counted(len(files.failures), 'file')} could not be read; see above")
+    if refusals:
+        raise ValueError("; ".join(f"{found.heading}: {found.reason}" for found in refusals))
     return SOME_FILES_UNREAD if files.failures else 0

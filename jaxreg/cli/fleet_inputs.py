@@ -13,7 +13,7 @@ import polars as pl
 
 from jaxreg.battery.exports import Exports, read_conditions
 from jaxreg.battery.exports.names import CAPACITY_UNITS, squeezed, trailing_unit
-from jaxreg.battery.exports.paths import table_files
+from jaxreg.battery.exports.paths import as_cells, table_files
 from jaxreg.battery.exports.reading import read_files
 from jaxreg.cli.options import given, spellings
 from jaxreg.tables.frames import unused_name
@@ -21,7 +21,8 @@ from jaxreg.tables.names import find_column
 
 FILE_OPTIONS = "cell", "cycle", "capacity", "unit", "layout", "encoding", "decimal", "sheet"
 SPELLINGS = spellings(
-    *FILE_OPTIONS, "threshold", "nominal", "conditions", "pooled", "temperature_unit", "rate"
+    *FILE_OPTIONS,
+    *("threshold", "nominal", "conditions", "pooled", "until", "temperature_unit", "rate"),
 )
 _AMOUNT = re.compile(r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(.*)")
 
@@ -54,6 +55,12 @@ def conditions_of(options: argparse.Namespace) -> pl.DataFrame | None:
     table = read_conditions(path, **known) if table is None else table
     # As conditions, dates and logical values are only labels.
     return table.cast({pl.selectors.temporal() | pl.selectors.boolean(): pl.String})
+
+
+def for_cells(conditions: pl.DataFrame, *read: Exports | None) -> pl.DataFrame:
+    """With the cells' names where the conditions name their files."""
+    cells = [name for found in read if found is not None for name in found.frame["cell"].unique()]
+    return conditions.with_columns(cell=pl.Series(as_cells(conditions["cell"].to_list(), cells)))
 
 
 def wanted_columns(options: argparse.Namespace) -> list[str]:

@@ -9,7 +9,8 @@ import polars as pl
 from jaxreg.battery.exports import Exports, Note
 from jaxreg.cli.fleet_inputs import SPELLINGS
 from jaxreg.cli.options import in_options
-from jaxreg.cli.printing import counted, printable
+from jaxreg.cli.printing import printable
+from jaxreg.tables.counts import counted
 
 _LISTED = 5
 

@@ -5,11 +5,9 @@ from typing import Any
 
 import polars as pl
 
+from jaxreg.tables.counts import counted
+
 MAX_ROWS = 200
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def printable(text: str) -> str:

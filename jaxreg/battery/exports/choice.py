@@ -1,6 +1,7 @@
 """Choosing a file's columns, from its header and the caller's options."""
 
 import dataclasses
+import itertools
 import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, NoReturn
@@ -37,7 +38,7 @@ class Options:
     layout: str | None = None
     keep: tuple[str, ...] = ()
     alone: bool = True
-    """Whether there is one file. Of several, only some need the `cell` and `keep` columns."""
+    """Whether there is one file. Of several, only some need the `cell` column."""
 
 
 class Column(NamedTuple):
@@ -76,12 +77,12 @@ def search_for(options: Options) -> Search:
         used = [column.place for columns in choice.roles.values() for column in columns]
         return [*used, *choice.kept.values()]
 
-    return Search(score=score, is_unit=is_unit, choose=places, sheets=_SUMMARIES)
+    return Search(score=score, is_unit=is_unit, choose=places, sheets=_SUMMARIES, growing=True)
 
 
 def choose(header: Header, options: Options) -> Choice:
     roles = {role: recognised(header, role) for role in ("cell", "cycle", *_HELPERS)}
-    if (cell := _optional(options.cell, header, options)) is not None:
+    if (cell := _optional(options.cell, header, options.alone)) is not None:
         roles["cell"] = [Column(cell, header.names[cell])]
     if options.cycle is not None:
         place = position(options.cycle, header.names)
@@ -91,14 +92,14 @@ def choose(header: Header, options: Options) -> Choice:
         refuse_missing(header, "cycle", "the cycle number")
     if not roles["capacity"] and not (roles["current"] and roles["time"]):
         refuse_missing(header, "capacity", "the discharge capacity")
-    places = {name: _optional(name, header, options) for name in options.keep}
+    places = {name: _optional(name, header, False) for name in options.keep}
     kept = {name: place for name, place in places.items() if place is not None}
     return Choice(roles, kind, kept, cell is not None)
 
 
-def recognised(header: Header, role: str) -> list[Column]:
+def recognised(header: Header, *roles: str) -> list[Column]:
     found = []
-    for place, name in enumerate(header.names):
+    for (place, name), role in itertools.product(enumerate(header.names), roles):
         meaning = meanings(_with_unit(header, place)).get(role)
         # Under a capacity, a unit that is not one of capacity shows that it is something else.
         if meaning is None and not (role in ("discharge", "shared") and _unit(header, place)):
@@ -140,10 +141,9 @@ def _capacity(header: Header, name: str | None) -> tuple[list[Column], str | Non
         kind = next((role for role in ("discharge", "shared") if role in meanings(full)), None)
         unit = meanings(full)[kind].unit if kind else trailing_unit(full)
         columns = [Column(place, header.names[place], unit)]
-    elif columns := recognised(header, "discharge"):
-        kind = "discharge"
     else:
-        columns, kind = recognised(header, "shared"), "shared"
+        columns = recognised(header, "discharge", "shared")
+        kind = "discharge" if columns and columns == recognised(header, "discharge") else "shared"
     # The Battery Data Hub writes `Q_dis` in Ah, and `q_dis` as a share of the first check-up.
     if {"Q_dis", "q_dis"} <= set(header.names):
         absolute = [column._replace(unit=AH) for column in columns if column.name == "Q_dis"]
@@ -151,8 +151,8 @@ def _capacity(header: Header, name: str | None) -> tuple[list[Column], str | Non
     return columns, kind
 
 
-def _optional(name: str | None, header: Header, options: Options) -> int | None:
-    if name is None or not (options.alone or squeezed(name) in map(squeezed, header.names)):
+def _optional(name: str | None, header: Header, needed: bool) -> int | None:
+    if name is None or not (needed or squeezed(name) in map(squeezed, header.names)):
         return None
     return position(name, header.names)
 

@@ -13,7 +13,7 @@ from jaxreg.tables.files.header import Header, position
 from jaxreg.tables.files.read import check_decimal
 from jaxreg.tables.files.search import Columns, Search, search_table
 
-_PLAIN_NAMES = "name", "id", "file", "filename", "sample"
+_PLAIN_NAMES = "name", "id", "file", "filename", "path", "filepath", "sample"
 _UNIT = re.compile(r"\s*(?:\[.*\]|\(.*\)|°C|℃|degC|%|m?Ah)\s*")
 
 

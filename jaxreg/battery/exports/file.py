@@ -8,7 +8,8 @@ import polars as pl
 
 from jaxreg.battery.exports import checkups, totals
 from jaxreg.battery.exports.choice import Options, choose
-from jaxreg.battery.exports.names import AH, Unit
+from jaxreg.battery.exports.chronology import put_in_order
+from jaxreg.battery.exports.names import AH, Unit, names_totals
 from jaxreg.battery.exports.numbering import in_order, renumbered
 from jaxreg.battery.exports.results import (
     PER_CYCLE,
@@ -22,7 +23,7 @@ from jaxreg.battery.exports.series import Cycles, is_series, reduce_series
 from jaxreg.battery.exports.source import Source, changes
 from jaxreg.tables.files.search import Columns
 
-_REASONS = pl.Series([None, "check-up", "unfinished"])
+_REASONS = pl.Series([None, "check-up", "unfinished", "interrupted"])
 _SHOWN = "cell", "cycle", "capacity", "current", "time", "state", "label", "rate"
 _REMARKS = 3
 _TELLING = 10
@@ -31,10 +32,12 @@ _TELLING = 10
 def read_file(path: str, name: str, columns: Columns, options: Options) -> Part:
     """`name` is the cell's, if the file has no column of cells."""
     source = Source(columns, choose(columns.cells.header, options))
-    new_cycle = changes(source.cell) | changes(source.cycle)
     given = None if options.layout == RESUMED else options.layout
     if given not in (None, TIME_SERIES) and "capacity" not in source.used:
         raise ValueError(f'layout="{given}" needs a column of capacities; name it with capacity=')
+    if given in (None, TIME_SERIES):
+        put_in_order(source)
+    new_cycle = changes(source.cell) | changes(source.cycle)
     if given == TIME_SERIES or (given is None and is_series(source, new_cycle)):
         given, cycles = TIME_SERIES, reduce_series(source, new_cycle, certain=given is not None)
     else:
@@ -78,17 +81,21 @@ def read_file(path: str, name: str, columns: Columns, options: Options) -> Part:
 
 def _as_written(source: Source) -> Cycles:
     capacity = source.numbers("capacity")
+    for role in "state", "current", "voltage":
+        source.used.pop(role, None)  # They were looked at, and tell nothing here.
     # Some cyclers give discharge a negative sign.
     negative = np.bincount(source.cell, np.sign(np.nan_to_num(capacity))) < 0
     capacity = np.where(negative[source.cell], 0.0 - capacity, capacity)
     rate = source.optional("rate")
     rows = np.arange(len(capacity))
-    return Cycles(rows, capacity, None if rate is None else np.abs(rate), np.zeros(len(rows), bool))
+    none = np.zeros(len(rows), bool)
+    return Cycles(rows, capacity, None if rate is None else np.abs(rate), none, none)
 
 
 def _layouts(source: Source, cycles: Cycles, groups: list[np.ndarray]) -> list[str]:
     """Each cell's layout. One whose values do not show it follows the others."""
-    verdicts = [totals.judge(source.cycle[rows], cycles.capacity[rows]) for rows in groups]
+    named = names_totals(source.used["capacity"].name)
+    verdicts = [totals.judge(source.cycle[rows], cycles.capacity[rows], named) for rows in groups]
     if max(map(len, groups)) >= _TELLING:
         # A few erratic cycles can look like either layout.
         pairs = zip(verdicts, groups, strict=True)
@@ -98,7 +105,7 @@ def _layouts(source: Source, cycles: Cycles, groups: list[np.ndarray]) -> list[s
         rows = groups[verdicts.index(totals.DOUBTFUL)]
         raise ValueError(
             f"{source.used['capacity'].name!r} keeps rising from {source.place(rows[0])} on, "
-            "too far for a capacity and too unevenly or slowly for a total from zero; "
+            "as a capacity does not, but is no total from zero either; "
             f'give layout="{RUNNING_TOTALS}" or layout="{PER_CYCLE}"'
         )
     usual = RUNNING_TOTALS if clear == {RUNNING_TOTALS} else PER_CYCLE
@@ -132,7 +139,9 @@ def _reasons(
         checkup = by_label(rows, capacity)
         if cycles.rate is not None:
             checkup |= checkups.by_rate(np.where(checkup, np.nan, cycles.rate[rows]))
-        reasons.append(np.where(cycles.unfinished[rows], 2, checkup))
+        reasons.append(
+            np.select([cycles.unfinished[rows], cycles.interrupted[rows]], [2, 3], checkup)
+        )
     return np.concatenate(reasons)
 
 
@@ -171,4 +180,5 @@ def _note(
         remarks.append(f"and {len(source.remarks) - _REMARKS:,} more such changes")
     absent = [name for name in options.keep if name not in source.choice.kept]
     remarks += [f"there is no column {name!r}" for name in absent]
-    return Note(path, columns, unit and unit.name, layout, cells, cycles, tuple(remarks))
+    header = tuple(source.columns.cells.header.names)
+    return Note(path, columns, unit and unit.name, layout, cells, cycles, tuple(remarks), header)

@@ -6,7 +6,8 @@ import itertools
 import numpy as np
 import polars as pl
 
-from jaxreg.battery.exports.results import SCHEMA, Failure, Part, counted
+from jaxreg.battery.exports.results import SCHEMA, Failure, Part
+from jaxreg.tables.counts import counted
 
 # How far a file with no unit may lie from files with one, and from others with none.
 _NEAR_STATED, _NEAR_UNSTATED = 10, 100

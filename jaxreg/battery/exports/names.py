@@ -19,6 +19,7 @@ class Unit(NamedTuple):
 
 AH, SECONDS = Unit("Ah", "Ah"), Unit("s", "s")
 _PREFIXES = {"": 1.0, "m": 1e-3, "μ": 1e-6}
+_PERCENT = "%", "pct", "percent"
 CAPACITY_UNITS = {
     **{
         spelt + hours: Unit(f"{prefix}Ah", "Ah", factor)
@@ -30,7 +31,7 @@ CAPACITY_UNITS = {
     **dict.fromkeys(["ahkg", "ahkg1"], Unit("Ah/kg", "mAh/g")),
     "ahg": Unit("Ah/g", "mAh/g", 1e3),
     "mahcm2": Unit("mAh/cm²", "mAh/cm²"),
-    **dict.fromkeys(["%", "pct", "percent"], Unit("%", "%")),
+    **dict.fromkeys(_PERCENT, Unit("%", "%")),
 }
 _CURRENT_UNITS = {
     spelt + amperes: Unit(f"{prefix}A", "A", factor)
@@ -47,8 +48,10 @@ _TIME_UNITS = {
 }
 _VOLTAGE_UNITS = {"v": Unit("V", "V"), "mv": Unit("mV", "V", 1e-3)}
 
+_RELATIVE = "soh|stateofhealth|(?:capacity)?retention|(?:relative|normali[sz]ed)capacity"
 _NUMBER = "(?:index|idx|id|number|num|no|nr|n|count)?"
 _OUT = "(?:discharge|discharged|discharging|dischg|disch|dchg|dch|dis)"
+_SUMMED = "(?:ac)?cumulat(?:ive|ed)|cum|lifetime|running"
 _CAPACITY = "(?:specific|spec|spe|areal|gravimetric)?(?:capacity|capacitance|cap|q)"
 _DISCHARGE = (
     f"(?:specific|spec|areal)?{_OUT}{_CAPACITY}|{_CAPACITY}(?:of)?{_OUT}|(?:spe)?capd|qd|dcap"
@@ -77,7 +80,7 @@ _ROLES: dict[str, tuple[dict[str, Unit], tuple[str, ...]]] = {
         CAPACITY_UNITS,
         (
             _DISCHARGE,
-            f"ahcycdischarge0|ahdisset|{_OUT}(?=.)|(?:total|cumulative|cumulated){_OUT}{_CAPACITY}",
+            f"ahcycdischarge0|ahdisset|{_OUT}(?=.)|(?:total|{_SUMMED}){_OUT}{_CAPACITY}",
         ),
     ),
     # Capacity that may count charge and discharge alike.
@@ -87,7 +90,7 @@ _ROLES: dict[str, tuple[dict[str, Unit], tuple[str, ...]]] = {
             f"{_CAPACITY}|kapazit(?:ä|ae)t|比?容量|용량",
             f"ahstep|qchargedischarge|{_OUT}|(?=.*ah|.*amp)",
             "ahaccu|ah|qqo|netcapacity",
-            "soh|stateofhealth|(?:capacity)?retention|(?:relative|normali[sz]ed)capacity",
+            _RELATIVE,
         ),
     ),
     "current": (_CURRENT_UNITS, ("current|cur|i|strom|电流|currentmeasured|(?=.?amp)",)),
@@ -105,7 +108,13 @@ _ROLES: dict[str, tuple[dict[str, Unit], tuple[str, ...]]] = {
     ),
     "voltage": (_VOLTAGE_UNITS, ("(?:terminal)?voltage|volts|potential|ecell|ewe|u|电压",)),
     "step": ({}, (f"step{_NUMBER}|ns|line|工步号",)),
-    "state": ({}, ("state|status|step(?:type|name|mode)|command|mode|md|type|工步类型|状态",)),
+    "state": (
+        {},
+        (
+            "state|status|step(?:type|name|mode)?|command|mode|md|type|工步类型|状态"
+            "|direction|half(?:cycle)?|phase|operation|process|chargedischarge",
+        ),
+    ),
     "label": ({}, ("(?:cycle|test)(?:label|type|kind)|label|type",)),
 }
 _PATTERNS = {
@@ -118,8 +127,8 @@ _BASES = ("Ah", "A", "s", "V")
 
 
 class Meaning(NamedTuple):
-    rank: tuple[int, int]
-    """Lower is better."""
+    rank: tuple[bool, bool, int, int]
+    """Lower is better, also between the two roles of a capacity. Any amount beats a share."""
     unit: Unit | None
 
 
@@ -137,9 +146,19 @@ def meanings(name: str) -> dict[str, Meaning]:
             if match := pattern.fullmatch(letters):
                 unit = _ROLES[role][0].get(match["unit"], AH if letters[:2] == "ah" else None)
                 plainness = 1 if unit is None else 0 if unit.base in _BASES else 2
-                found[role] = Meaning((tier, plainness), unit)
+                share = match["unit"] in _PERCENT or _ROLES[role][1][tier] == _RELATIVE
+                found[role] = Meaning((share, role == "shared", tier, plainness), unit)
                 break
     return found
+
+
+def names_totals(name: str) -> bool:
+    """A plain "total" may be that of one cycle's steps."""
+    return bool(re.search(f"^(?:{_SUMMED})|cumul|throughput", squeezed(name)))
+
+
+def names_test_time(name: str) -> bool:
+    return bool(re.search("test|date|stamp|absolute|realtime", squeezed(name)))
 
 
 def is_unit(cell: str) -> bool:

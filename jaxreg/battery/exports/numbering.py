@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from jaxreg.battery.exports.results import counted
 from jaxreg.battery.exports.source import changes
+from jaxreg.tables.counts import counted
 
 _NEAR = 5
 

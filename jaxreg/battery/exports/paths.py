@@ -63,5 +63,23 @@ def short_names(files: Sequence[Path]) -> list[str]:
     return [os.fsencode(name).decode(errors="backslashreplace") for name in names]
 
 
+def as_cells(listed: Sequence[str], cells: Sequence[str]) -> list[str]:
+    """`listed`, with a cell's name in place of the name or path of its file."""
+    free = set(cells) - set(listed)
+
+    def cell_of(name: str) -> str:
+        stem, extension = os.path.splitext(name)
+        if not _TABLE.fullmatch(extension):
+            return name
+        parts = re.split(r"[\\/]", stem)
+        tails = ("/".join(parts[k:]) + end for k in range(len(parts)) for end in (extension, ""))
+        return next((tail for tail in tails if tail in free), name)
+
+    known = set(cells)
+    found = [name if name in known else cell_of(name) for name in listed]
+    counts = collections.Counter(found)
+    return [cell if counts[cell] == 1 else name for cell, name in zip(found, listed, strict=True)]
+
+
 def _last(parts: tuple[str, ...], count: int) -> tuple[str, ...]:
     return parts[max(len(parts) - count, 0) :]

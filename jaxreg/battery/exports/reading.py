@@ -15,6 +15,7 @@ from jaxreg.battery.exports.paths import short_names, table_files
 from jaxreg.battery.exports.results import LAYOUTS, SCHEMA, Exports, Failure
 from jaxreg.tables.files.read import check_decimal
 from jaxreg.tables.files.search import search_table
+from jaxreg.tables.names import nearest
 
 _WITHOUT_EFFECT = {
     "cell": "no file has that column",
@@ -72,8 +73,16 @@ def read(
     if not exports.failures:
         check_effects(effective, options)
         if absent := [name for name in kept if f"keep {name}" not in effective]:
-            raise ValueError(f"keep={absent[0]!r} has no effect: no file has that column")
+            hint = suggestion(absent[0], exports)
+            raise ValueError(f"keep={absent[0]!r} has no effect: no file has that column{hint}")
     return exports
+
+
+def suggestion(name: str, exports: Exports, others: Iterable[str] = ()) -> str:
+    """The end of a message on a column that no file has; empty if none is near."""
+    names = {*others, *(column for note in exports.notes for column in note.header if column)}
+    close = nearest(name, sorted(names - {name}))
+    return f". Did you mean {close!r}?" if close else ""
 
 
 def read_files(

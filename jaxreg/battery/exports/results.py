@@ -4,6 +4,8 @@ import dataclasses
 
 import polars as pl
 
+from jaxreg.tables.counts import counted
+
 PER_CYCLE, RUNNING_TOTALS, TIME_SERIES, RESUMED = LAYOUTS = (
     "per_cycle",
     "running_totals",
@@ -20,10 +22,6 @@ _LAYOUT_WORDS = {
 }
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 @dataclasses.dataclass(frozen=True)
 class Note:
     """How one file was read."""
@@ -38,6 +36,8 @@ class Note:
     cycles: int
     remarks: tuple[str, ...] = ()
     """What was skipped, renumbered, renamed or assumed."""
+    header: tuple[str, ...] = dataclasses.field(default=(), repr=False)
+    """The names of all its columns."""
 
     @property
     def method(self) -> str:

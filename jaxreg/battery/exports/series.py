@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxreg.battery.exports import counters
+from jaxreg.battery.exports.direction import check_not_charge, direction_of, takes_turns
 from jaxreg.battery.exports.source import Source, changes
-
-_AT_REST = 2e-3
+from jaxreg.tables.counts import counted
 
 
 class Cycles(NamedTuple):
@@ -18,13 +18,15 @@ class Cycles(NamedTuple):
     rate: np.ndarray | None
     """The size of the discharge current."""
     unfinished: np.ndarray
+    interrupted: np.ndarray
 
 
 def is_series(source: Source, new_cycle: np.ndarray) -> bool:
     """Whether most cycles have several rows, other than copies of one capacity."""
     if "capacity" not in source.used:
         return True
-    if source.choice.kind == "shared" and source.state is not None and (source.state > 0).any():
+    state = source.state if source.choice.kind != "discharge" else None
+    if state is not None and takes_turns(source, state, new_cycle):
         return True
     if new_cycle.all():
         return False
@@ -37,11 +39,12 @@ def is_series(source: Source, new_cycle: np.ndarray) -> bool:
 def reduce_series(source: Source, new_cycle: np.ndarray, certain: bool) -> Cycles:
     first, starts = changes(source.cell), np.flatnonzero(new_cycle)
     current, voltage = source.optional("current"), source.optional("voltage")
-    direction = source.state if source.state is not None else _direction(current, voltage, first)
+    direction = direction_of(source, current, voltage, new_cycle)
     new_step = new_cycle.copy() if direction is None else new_cycle | changes(direction)
     for column in source.choice.roles["step"][:1]:
         new_step |= changes(source.levels(column)[1])
 
+    gaps = np.zeros(len(first), bool)
     if "capacity" in source.used:
         added = _from_counter(source, first, new_cycle, new_step, direction, certain)
     elif direction is None:
@@ -51,9 +54,11 @@ def reduce_series(source: Source, new_cycle: np.ndarray, certain: bool) -> Cycle
             "which rows are discharge; name a column of capacities with capacity="
         )
     else:
-        flow = counters.filled(source.numbers("current"), first)
-        seconds = counters.filled(source.seconds(), first)
-        added = counters.of_current(flow, seconds, new_step, direction < 0)
+        added, gaps = _from_current(source, new_cycle, new_step, direction < 0)
+    worded = direction is not None and direction is source.state
+    one_way = direction is None or (direction <= 0).all()
+    if source.choice.kind == "shared" and one_way and not (certain or worded):
+        check_not_charge(source, added > 0, voltage, new_step)
 
     capacity = np.add.reduceat(added, starts)
     capacity[capacity <= 0] = np.nan
@@ -61,25 +66,23 @@ def reduce_series(source: Source, new_cycle: np.ndarray, certain: bool) -> Cycle
     if current is not None:
         # Each part of the discharge votes for its current, so rests and pulses hardly count.
         rate = np.add.reduceat(added * np.abs(counters.filled(current, first)), starts) / capacity
-    return Cycles(starts, capacity, rate, _unfinished(first, starts, capacity, added, voltage))
+    unfinished = _unfinished(first, starts, capacity, added, voltage)
+    return Cycles(starts, capacity, rate, unfinished, np.logical_or.reduceat(gaps, starts))
 
 
-def _direction(
-    current: np.ndarray | None, voltage: np.ndarray | None, first: np.ndarray
-) -> np.ndarray | None:
-    """Discharge is the negative current, unless the voltage rises under it."""
-    if current is None:
-        return None
-    current = counters.filled(current, first)
-    size = np.abs(current)
-    sign = np.sign(current) * (size > _AT_REST * np.quantile(size, 0.99))
-    if not (sign < 0).any():
-        return None
-    if voltage is not None and (sign > 0).any():
-        slope = np.sign(counters.moves(counters.filled(voltage, first), first | changes(sign)))
-        if slope[sign < 0].mean() > 0.5 and slope[sign > 0].mean() < 0:
-            return -sign
-    return sign
+def _from_current(
+    source: Source, new_cycle: np.ndarray, new_step: np.ndarray, discharging: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """What each row adds, and whether it follows a gap in the record."""
+    first = changes(source.cell)
+    flow, seconds = (
+        counters.filled(values, first) for values in (source.numbers("current"), source.seconds())
+    )
+    added, gaps = counters.of_current(flow, seconds, new_cycle, new_step, discharging)
+    if gaps.any():
+        place = source.place(int(gaps.argmax()))
+        source.remarks.append(f"did not integrate across {counted(gaps.sum(), 'gap')} ({place})")
+    return added, gaps
 
 
 def _from_counter(
@@ -91,11 +94,19 @@ def _from_counter(
     certain: bool,
 ) -> np.ndarray:
     values, kind = source.numbers("capacity"), source.choice.kind
-    counter = counters.filled(values, first)
-    if new_step.mean() > 0.9 and _holds_steps(values, new_cycle, direction, kind):
-        counted = direction < 0 if direction is not None and kind == "shared" else True
-        return np.where(counted, np.abs(np.nan_to_num(values)), 0.0)
+    if new_step.mean() > 0.9:
+        size = np.abs(np.nan_to_num(values))
+        if kind is None and direction is not None:
+            both = min(size[direction > 0].sum(), size[direction < 0].sum()) > 0.1 * size.sum()
+            kind = "shared" if both else None
+        if _holds_steps(size, new_cycle, direction, kind):
+            return size * (direction < 0 if direction is not None and kind == "shared" else True)
 
+    lost = counters.glitches(counters.filled(values, first), first, new_cycle, new_step)
+    if lost.any():
+        readings = counted(lost.sum(), "stray reading")
+        source.remarks.append(f"passed over {readings} ({source.place(int(lost.argmax()))})")
+    counter = counters.filled(np.where(lost, np.nan, values), first)
     if direction is not None and kind != "discharge":
         travel = np.abs(counters.moves(counter, new_step))
         charge, discharge = travel[direction > 0].sum(), travel[direction < 0].sum()
@@ -109,10 +120,9 @@ def _from_counter(
 
 
 def _holds_steps(
-    values: np.ndarray, new_cycle: np.ndarray, direction: np.ndarray | None, kind: str | None
+    size: np.ndarray, new_cycle: np.ndarray, direction: np.ndarray | None, kind: str | None
 ) -> bool:
     """Whether a table of one row per step gives each step's own amount, and not a count so far."""
-    size = np.abs(np.nan_to_num(values))
     if direction is None:
         held = ~new_cycle & ~changes(size) & (size > 0)
         return kind == "discharge" and bool((size == 0).any() and not held.any())

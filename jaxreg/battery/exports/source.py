@@ -3,18 +3,19 @@
 import contextlib
 import functools
 import re
+from collections.abc import Iterator
 
 import numpy as np
 import polars as pl
 
 from jaxreg.battery.exports.choice import Choice, Column, the_one
 from jaxreg.battery.exports.names import SECONDS
-from jaxreg.battery.exports.results import counted
+from jaxreg.tables.counts import counted
 from jaxreg.tables.files.columns import check_for_totals
 from jaxreg.tables.files.search import Columns
 
-_DISCHARGING = re.compile(r"(?i)^d$|^d_|disch|^dis$|dch|entlad|放电|방전")
-_CHARGING = re.compile(r"(?i)^c$|^c_|ch[ag]|lad|充电|충전")
+_DISCHARGING = re.compile(r"(?i)^d$|^d[_ ]|disch|^dis$|dch|dsg|entlad|放电|방전")
+_CHARGING = re.compile(r"(?i)^c$|^c[_ ]|ch[ag]|lad|充电|충전")
 _DURATION = r"^(?:([0-9]+) ?d(?:ays?)?,? *|([0-9]+)[-.])?([0-9]+):([0-9]{2}):([0-9]{2}[.,]?[0-9]*)$"
 
 
@@ -29,7 +30,7 @@ class Source:
     def __init__(self, columns: Columns, choice: Choice) -> None:
         self.columns, self.choice = columns, choice
         self.used: dict[str, Column] = {}
-        self.remarks: list[str] = []
+        self.remarks = list(columns.cells.remarks)
         self._numbers = functools.cache(columns.numbers)
         cycle = self._numbers(self._settle("cycle").place)
         if choice.roles["capacity"]:
@@ -45,6 +46,11 @@ class Source:
             order = np.lexsort((-self.rows, self.cell))
         self.rows, self.cell = self.rows[order], self.cell[order]
         self.cycle = cycles[self.rows]
+
+    def take(self, order: np.ndarray) -> None:
+        """Keep these rows, in this order."""
+        self.rows, self.cell, self.cycle = self.rows[order], self.cell[order], self.cycle[order]
+        vars(self).pop("state", None)
 
     def place(self, row: int) -> str:
         return self.columns.cells.place(int(self.rows[row]))
@@ -66,18 +72,25 @@ class Source:
         """A column's different texts, and which of them each row holds."""
         return _levels(self.columns.text(column.place).gather(self.rows).fill_null(""))
 
-    @functools.cached_property
-    def state(self) -> np.ndarray | None:
-        """-1 in discharge, 1 in charge and 0 otherwise, if a column says so in words."""
+    def states(self) -> Iterator[tuple[Column, np.ndarray]]:
+        """What each column of states says: -1 for discharge, 1 for charge and 0 otherwise."""
         for column in self.choice.roles["state"]:
+            if not self.columns.text(column.place).str.contains(r"\pL").any():
+                continue
             words, codes = self.levels(column)
             signs = [
                 -1 if _DISCHARGING.search(w) else int(bool(_CHARGING.search(w))) for w in words
             ]
-            if -1 in signs:
-                self.used["state"] = column
-                return np.array(signs)[codes]
-        return None
+            yield column, np.array(signs)[codes]
+
+    @functools.cached_property
+    def state(self) -> np.ndarray | None:
+        """Of the states that name a discharge, those that change most often."""
+        found = [(column, signs) for column, signs in self.states() if (signs < 0).any()]
+        if not found:
+            return None
+        self.used["state"], signs = max(found, key=lambda pair: changes(pair[1]).sum())
+        return signs
 
     def seconds(self) -> np.ndarray:
         """The time from numbers, from durations such as `1d 02:30:00`, or from dates."""

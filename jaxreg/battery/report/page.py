@@ -1,5 +1,6 @@
 """The report's sections, in order."""
 
+import dataclasses
 import os
 from collections.abc import Sequence
 from importlib import resources
@@ -10,7 +11,6 @@ import numpy as np
 from jaxreg.battery.arrhenius import Arrhenius
 from jaxreg.battery.conditions import Comparison
 from jaxreg.battery.exports import Exports
-from jaxreg.battery.exports.results import counted
 from jaxreg.battery.fleet import Fleet
 from jaxreg.battery.overview import backtest_table, overview
 from jaxreg.battery.report import cells as parts
@@ -19,6 +19,7 @@ from jaxreg.battery.report.markup import Markup, isolated, joined, table, tag
 from jaxreg.battery.views import GROUPS, View
 from jaxreg.tables import report
 from jaxreg.tables.atomic import replacing
+from jaxreg.tables.counts import counted
 from jaxreg.tables.files import check_destination
 
 EXTENSIONS = ".html", ".htm"
@@ -26,6 +27,17 @@ _DRAWN, _MOST_DRAWN, _LISTED = 200, 1_000, 500
 _QUICK_POINTS = 250_000
 _ASK = "For a backtest, pass backtest=True or --backtest."
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
+
+
+@dataclasses.dataclass(frozen=True)
+class Refusal:
+    """Stands in the report for an analysis that could not be made."""
+
+    heading: str
+    reason: str
+
+    def sections(self) -> list[report.Section]:
+        return [report.Section(self.heading, [f"Not done: {self.reason}"])]
 
 
 def _pictures(view: View, cells: np.ndarray) -> Markup:
@@ -132,14 +144,14 @@ def write_report(
     exports: Exports | None,
     cells: Any,
     backtest: Any,
-    analyses: Sequence[Comparison | Arrhenius],
+    analyses: Sequence[Comparison | Arrhenius | Refusal],
 ) -> None:
     """See `Fleet.report`."""
     check_destination(path, EXTENSIONS)
     if exports is not None and not isinstance(exports, Exports):
         raise TypeError(f"exports must be what battery.read returns; got {type(exports).__name__}")
     given = analyses if isinstance(analyses, Sequence) else [analyses]
-    if not all(isinstance(found, Comparison | Arrhenius) for found in given):
+    if not all(isinstance(found, Comparison | Arrhenius | Refusal) for found in given):
         raise TypeError("analyses must be results of compare() and arrhenius()")
     if not isinstance(backtest, bool | None) and "coverage" not in getattr(backtest, "columns", ()):
         raise TypeError("backtest must be True, False, or what backtest() returns without by_cell")

@@ -35,6 +35,8 @@ class Cells:
     """The cells of `text` that a sheet stores as numbers, which need no parsing."""
     advice: Callable[[str], str] = stray_advice
     """What to do about a word among the numbers of the column so named."""
+    remarks: tuple[str, ...] = ()
+    """What was skipped."""
 
     @functools.cached_property
     def marks(self) -> set[str]:

@@ -23,7 +23,12 @@ _SEARCHED_BYTES = 1 << 22
 
 def read_delimited(data: bytes, request: Request, encoding: str | None) -> Cells:
     data, guessed = _to_utf8(data, encoding)
+    ended = data.endswith(b"\n")
+    data = data if ended else data + b"\n"
     separator, header = _find_layout(data, request)
+    remarks: tuple[str, ...] = ()
+    if request.growing and not ended and _is_cut_off(data, separator, header):
+        data, remarks = data[: data.rindex(b"\n", 0, -1) + 1], ("skipped a cut-off last line",)
     try:
         positions = request.positions(header)
     except ValueError as error:
@@ -32,7 +37,22 @@ def read_delimited(data: bytes, request: Request, encoding: str | None) -> Cells
         raise ValueError(f"{error} (read as {guessed}; --encoding names another)") from None
     if header.row and b'"' in data:
         data, header = _without_titles(data, separator, header)
-    return _split(_with_regular_quotes(data, separator), separator, header, positions)
+    cells = _split(_with_regular_quotes(data, separator), separator, header, positions)
+    return dataclasses.replace(cells, remarks=remarks)
+
+
+def _is_cut_off(data: bytes, separator: str, header: Header) -> bool:
+    """Whether the last line lacks cells, or stops inside a quote or before a number's digits."""
+    *earlier, last, _ = data[-_SEARCHED_BYTES:].rsplit(b"\n", 3)
+    if len(earlier) < 2 or not last.strip():
+        return False
+    if last.count(b'"') % 2:
+        return earlier[-1].count(b'"') % 2 == 0 and last.lstrip().startswith(b'"')
+    mark = separator.encode()
+    cells = re.sub(rb'"[^"]*"', b"x", last).split(mark)
+    filled = not earlier[-1].endswith(mark)
+    unwritten = filled and re.fullmatch(rb" *[-+]?(?:[0-9.,]+[eE][-+]?)?", cells[-1])
+    return len(cells) < span(header.names) or bool(unwritten)
 
 
 def _to_utf8(data: bytes, encoding: str | None) -> tuple[bytes, str | None]:
@@ -52,7 +72,7 @@ def _to_utf8(data: bytes, encoding: str | None) -> tuple[bytes, str | None]:
     if b"\0" in data:
         raise ValueError("this is not a text table; if it is UTF-16, use --encoding utf-16-le")
     data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n").removesuffix(b"\x1a")
-    return (data if data.endswith(b"\n") else data + b"\n"), guessed
+    return data, guessed
 
 
 def _rows(data: bytes, separator: str, strict: bool = False) -> Iterator[list[str]]:

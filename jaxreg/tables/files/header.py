@@ -57,6 +57,8 @@ class Request:
     """Whether every named column is needed as well."""
     others: bool
     """Whether the columns that are not needed come too."""
+    growing: bool = dataclasses.field(default=False, kw_only=True)
+    """Whether the file may still be being written, so that its last line is cut off."""
 
     @functools.cached_property
     def _wanted(self) -> set[str]:
