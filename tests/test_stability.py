@@ -180,6 +180,27 @@ def test_the_false_discovery_rate_is_held_with_power(method):
     assert abs(signs.sum()) < 3.5 * np.sqrt(abs(signs).sum())
 
 
+def test_a_signals_idle_partner_is_as_close_to_its_knockoff():
+    X, _, covariate, weights, _ = study(200, 64)
+    rng, truth = np.random.default_rng(0), np.arange(24) < 8
+    X = rng.normal(size=X.shape)
+    X[..., 8:16] = 0.9 * X[..., :8] + 0.19**0.5 * X[..., 8:16]
+    weights[:, :45], weights[:, 45:] = 1, 0
+    found = filtered(X, rng.normal(X @ truth), rng.normal(size=covariate.shape), weights)
+    assert not found.fixed.any()
+    assert np.mean(found.selected[:, 8:].sum(1) / np.maximum(found.selected.sum(1), 1)) <= 0.2
+    # No knockoff can be further from one of a pair than twice their smaller eigenvalue.
+    assert np.median(found.separation[:, :16]) < 0.2
+    signs = np.sign(found.statistic[:, 8:16])
+    assert signs.sum() < 3.5 * np.sqrt(abs(signs).sum())
+
+
+def test_too_few_candidates_for_any_selection_are_pointed_out():
+    X, y, covariate, weights, _ = study(2, 64)
+    with pytest.warns(FitWarning, match="at least 25 columns or none, and there are only 24"):
+        jaxreg.knockoffs(X, y, 0.04, covariates=covariate, weights=weights)
+
+
 def test_hard_inputs_to_the_filter():
     X, y, covariate, weights, _ = (np.repeat(part[:1], 10, axis=0) for part in study(1, 64))
     X[1], y[1] = X[1] * np.geomspace(1e-6, 1e6, 24) + np.geomspace(1e-3, 1e9, 24), y[1] * 7 + 1e4

@@ -14,7 +14,7 @@ from jaxreg.kernels import factor
 from jaxreg.kernels.design import ROUNDING_ERRORS, centre
 from jaxreg.kernels.effort import Effort
 from jaxreg.kernels.factor import epsilon, safe_divide, safe_sqrt
-from jaxreg.kernels.knockoffs.covariance import shrunk_correlation
+from jaxreg.kernels.knockoffs.covariance import estimated_correlation
 from jaxreg.kernels.knockoffs.separation import inverse, inverse_root, maximum_entropy
 from jaxreg.kernels.least_squares import factorise
 from jaxreg.kernels.products import diagonal, dot
@@ -123,7 +123,7 @@ def gaussian(
     if covariance is None:
         deviation = lengths(plain) / jnp.sqrt(unweighted.dimension)
         correlation = _among(
-            kept, shrunk_correlation(gram * kept * kept[:, None], kept, unweighted.dimension)
+            kept, estimated_correlation(gram * kept * kept[:, None], kept, unweighted.dimension)
         )
     else:
         deviation = jnp.sqrt(diagonal(covariance))[:, None]
