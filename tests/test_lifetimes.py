@@ -111,6 +111,51 @@ def test_weights_count_units_but_are_students_precisions():
     )
 
 
+def test_a_weighted_row_is_as_many_rows():
+    few = CELLS[:57].assign(w=[3.0, 2.0] + [1.0] * 55)
+    frame = stacked(few, few.loc[few.index.repeat(few.w)].assign(w=1.0), few.assign(w=0.05))
+    fit = fit_cases(frame, cov_type="HC1")
+    fits, cooks = fit.arrays, fit.augment().set_index("case").cooks_distance
+    for field in (fits.se, fits.log_sigma_se, fits.bic, fits.n_failed, fits.n_running):
+        close(field[0], field[1], 1e-7)
+    close(np.repeat(cooks[0], few.w), cooks[1], 1e-7)
+    assert fits.nobs.tolist() == [57, 60, 57]
+    assert f"{frame.w @ frame.failed:g} failed" in " ".join(str(fit.summary()).split())
+    # Under three units in all leave HC1 no degrees of freedom.
+    assert fits.status[2] == Status.UNIDENTIFIED and np.isnan(fits.se[2]).all()
+
+
+def test_a_unit_running_at_time_0_is_deleted():
+    idle = CELLS[:1].assign(cycles=0, failed=0, maker="c")
+    fit = fit_cases(stacked(pd.concat([CELLS[:59], idle]), CELLS[:59]))
+    assert fit.glance().status.tolist() == ["OK", "OK"]
+    assert fit.arrays.nobs.tolist() == [59, 59]
+    close(fit.arrays.coef[0], fit.arrays.coef[1])
+
+    X, times = with_intercept(CELLS.temp, CELLS.maker == "b"), np.append(CELLS.cycles[:59], 0)
+    rows = {"running": np.append(1 - CELLS.failed[:59], 1), "offset": np.zeros(60)}
+    alone = jaxreg.lifetime(X, times, "weibull", cov_type="cluster", cluster=CELLS.rack, **rows)
+    assert (alone.status, alone.nobs) == (Status.OK, 59)
+    close(alone.coef, fit.arrays.coef[1])
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["not_failed", "no_failure", "unfailed", "censoring", "suspension", "on_test", "event_free"],
+)
+def test_names_of_running_units(name):
+    frame = stacked(CELLS, CELLS).assign(**{name: lambda cells: 1 - cells.failed})
+    with pytest.raises(ValueError, match="looks reversed"):
+        fit_cases(frame, failed=name)
+    assert fit_cases(frame, running=name).glance().n_failed[0] == 36
+
+
+def test_marks_that_are_allowed():
+    frame = stacked(CELLS, CELLS).assign(uncensored=lambda cells: cells.failed)
+    for failed, count in [("uncensored", 36), (np.True_, 60), ("I(failed.isin([1, 7]))", 36)]:
+        assert fit_cases(frame, failed=failed).glance().n_failed[0] == count
+
+
 def test_arrays_with_clusters_an_offset_and_influence():
     X, running = with_intercept(CELLS.temp, CELLS.maker == "b"), 1 - CELLS.failed
     rows = {"running": running, "offset": CELLS.log_duty}
@@ -141,7 +186,7 @@ def test_data_without_a_maximum():
         # A test that stopped at 800 cycles, with its marks reversed.
         (CELLS.assign(cycles=stop, failed=1 * (stop == 800)), "SEPARATION"),
         (CELLS.assign(cycles=500, failed=1), "PERFECT_FIT"),
-        (CELLS.assign(cycles=CELLS.cycles.mask(CELLS.index == 5, 0)), "INVALID_INPUT"),
+        (CELLS.assign(cycles=CELLS.cycles.mask(CELLS.index == 5, 0), failed=1), "INVALID_INPUT"),
         (CELLS.assign(failed=np.nan), "NO_DATA"),
     ]
     frames, statuses = zip(*cases, strict=True)
@@ -196,6 +241,10 @@ def test_either_way_of_marking_rows_in_polars_and_in_the_command(tmp_path, capsy
         ("must be true or 1", {"failed": "status"}),
         ("must be true or 1", {"failed": "maker"}),
         ("no unit failed", {"running": True}),
+        ("no unit failed", {"failed": np.False_}),
+        ("looks for 'B', but column 'maker'", {"running": "I(maker == 'B')"}),
+        ("looks for 'B', but", {"failed": "I(`maker`.isin(['a', 'B']))"}),
+        ("looks for 0, but", {"failed": "I(status != 0)"}),
         ("applies only to the weibull", {"failed": "failed", "family": "gamma"}),
         ("link= does not apply to the weibull", {"failed": True, "link": "log"}),
         ("Did you mean 'weibull'", {"family": "weibul"}),

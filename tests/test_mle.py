@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.scipy.special import gammaln
 from scipy import optimize, special, stats
 
 import jaxreg
@@ -166,6 +167,29 @@ def test_an_open_end_of_a_profile():
 
     found = jaxreg.profile_interval(jaxreg.mle(squares, [0], [0.5, 0.2]), [0.5, 0.2])
     close(found, [[-np.inf, np.log(0.35 + stats.norm.ppf(0.975) / 2**0.5)]], 1e-7)
+
+
+def negative_binomial(params, y):
+    """The textbook form, which loses its digits as theta grows."""
+    mean, theta = jnp.exp(params)
+    ways = gammaln(y + theta) - gammaln(theta) - gammaln(y + 1)
+    return ways + theta * jnp.log(theta / (theta + mean)) + y * jnp.log(mean / (theta + mean))
+
+
+def test_a_plateau_where_the_function_loses_its_digits():
+    y = np.random.default_rng(0).poisson(3, (500, 100))[:100] * 1.0
+    fits = unwarned(jaxreg.mle, negative_binomial, [0, 0], y, batch_ndim=1)
+    # A maximum exists exactly where the variance exceeds the mean.
+    exists = y.var(axis=1) > y.mean(axis=1)
+    assert fits.ok.tolist() == exists.tolist()
+    assert np.mean(fits.status[~exists] == Status.SEPARATION) > 0.9
+
+    y, fits = y[exists], fits[exists]
+    limit = stats.poisson.logpmf(y, y.mean(axis=1, keepdims=True)).sum(axis=1)
+    is_open = 2 * (fits.loglik - limit) < stats.chi2.ppf(0.95, 1)
+    ends = jaxreg.profile_interval(fits, y, batch_ndim=1)
+    assert not np.isnan(ends).any()
+    assert np.isinf(ends[:, 1, 1]).tolist() == is_open.tolist()
 
 
 def test_gradient_through_a_fit(x64):

@@ -24,6 +24,10 @@ def student_law(df: Any) -> Law:
     return Law("student_t", float(df))
 
 
+def _is_truth(value: Any) -> bool:
+    return isinstance(value, bool | np.bool_)
+
+
 def check_censoring(law: Law | None, failed: Any, running: Any) -> None:
     """Conventions for a "status" differ, so the caller always says which kind of row is marked."""
     given = [name for name, v in (("failed", failed), ("running", running)) if v is not None]
@@ -36,7 +40,7 @@ def check_censoring(law: Law | None, failed: Any, running: Any) -> None:
             "failure) and running= (true where the unit still worked at that time). "
             "If every unit failed, pass failed=True"
         )
-    elif running is True or failed is False:
+    elif (_is_truth(running) and running) or (_is_truth(failed) and not failed):
         raise ValueError(f"{given[0]}= says that no unit failed, which leaves nothing to fit")
 
 
@@ -50,9 +54,7 @@ def row_operands(law: Law, X: Any, y: Any, dtype: np.dtype, **per_row: Any) -> l
 
     def optional(name: str) -> Operand | None:
         value = per_row.get(name)
-        value = (
-            np.full(n, value) if name in ("failed", "running") and type(value) is bool else value
-        )
+        value = np.full(n, value) if name in ("failed", "running") and _is_truth(value) else value
         return checks.optional_vector(name, value, dtype, n)
 
     names = ("failed", "running", "weights", "offset")
@@ -110,7 +112,7 @@ def lifetime(
         family: "weibull" or "lognormal".
         failed, running: give one. (..., n) true or 1 in the rows that it names, and false or 0 in
             the others. `failed=True` says that every unit failed.
-        weights: (..., n) how many units each row stands for.
+        weights: (..., n) how many units each row stands for. Only `nobs` and `df_resid` count rows.
         offset: (..., n) added to the logarithm of life.
 
     The other options are as in `mle`.

@@ -241,7 +241,10 @@ def prepare(
     _check_stray_words(frame, formula, values)
     times = [] if roles.order is None else [Categorical(frame.levels(roles.order, everything.rows))]
     gaps = [] if missing is None else [Numeric(np.where(everything.take(missing), np.nan, 0))]
-    _, weights = _outcomes(formula, roles, values)
+    y, weights = _outcomes(formula, roles, values)
+    if roles.censoring:
+        unstarted = roles.censoring.unstarted(y, values[roles.censoring.marks])
+        weights = np.where(unstarted, 0, 1 if weights is None else weights)
     kept, lost_rows = _screen([*values.values(), *times, *gaps], weights, everything.segments)
     for key, variable in unlearnt.items():
         # A row that is left out is deleted, so no transform may learn from it.

@@ -84,6 +84,8 @@ def statistics(model: Model) -> dict[str, Any]:
     names = ("ok", "loglik", "aic", "bic", *_GLANCE[model.kind], "rank", "df_resid")
     found = {name: fit.f_p_value() if name == "p_value" else getattr(fit, name) for name in names}
     columns = {name: values[:, None] for name, values in found.items() if values is not None}
+    if model.kind == "lifetime" and model.data.weights is None:
+        columns |= {name: columns[name].astype(int) for name in ("n_failed", "n_running")}
     return {"nobs": fit.nobs[:, None], "status": status_words(fit.status[:, None]), **columns}
 
 

@@ -113,10 +113,17 @@ class _Rewriter(ast.NodeTransformer):
         return ast.Call(ast.Name(SUMMARY, ast.Load()), arguments, [])
 
 
+def _parse(text: str) -> ast.Expression:
+    source = _QUOTED.sub(lambda found: found[1] or f" Q({found[2]!r}) ", text).strip()
+    try:
+        return ast.parse(source, mode="eval")
+    except SyntaxError as error:
+        raise ValueError(f"cannot read {text}: {error.msg}") from None
+
+
 @functools.lru_cache(1024)
 def _compile(text: str) -> Compiled:
-    source = _QUOTED.sub(lambda found: found[1] or f" Q({found[2]!r}) ", text).strip()
-    tree = ast.parse(source, mode="eval")
+    tree = _parse(text)
     rewriter = _Rewriter(tree)
     tree = ast.fix_missing_locations(rewriter.visit(tree))
     values = {alias: name for name, alias in rewriter.values.items()}
@@ -166,6 +173,10 @@ class Expression:
             return _compile(self.text)
         except SyntaxError as error:
             raise ValueError(f"cannot read {self.text}: {error.msg}") from None
+
+    def tree(self) -> ast.Expression:
+        """The code as it was written, with `Q("name")` for a name in backticks."""
+        return _parse(self.text)
 
     @property
     def function(self) -> str | None:

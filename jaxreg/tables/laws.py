@@ -1,7 +1,8 @@
 """The families that are fitted by maximum likelihood, and which of their rows are failures."""
 
+import ast
 import re
-from collections.abc import Collection
+from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -12,16 +13,21 @@ from jaxreg.kernels.families import FAMILIES
 from jaxreg.kernels.maximum.laws import DEFAULT_DF, LIFETIMES, NAMES, Law
 from jaxreg.tables.expressions import Expression
 from jaxreg.tables.factors import Categorical, Factor
+from jaxreg.tables.frames import Frame
 from jaxreg.tables.levels import listed
+from jaxreg.tables.names import spelt_alike
 
 _STUDENT = re.compile(r"student_t(?:\(\s*(\d+\.?\d*)\s*\))?")
 _LOGARITHMS = {f"{prefix}log{base}" for prefix in ("", "np.") for base in ("", "2", "10")}
 # Words in a column's name that say which rows it marks.
 _WORDS = {
-    "failed": {"failed", "fail", "failure", "dead", "died", "death", "event", "uncensored"},
-    "running": {"running", "censored", "censor", "cens", "suspended", "alive", "survived"},
+    "failed": re.compile(r"fail(ed|s|ures?)?|dead|died|deaths?|events?|broken"),
+    "running": re.compile(
+        r"running|cens(or(ed|ing)?)?|suspen(ded|sions?)|alive|surviv(ed|ing|ors?)|ontest|ongoing"
+    ),
 }
-_NEGATIONS = {"no", "non", "not"}
+_OPPOSITE = {"failed": "running", "running": "failed"}
+_NEGATIONS = {"no", "non", "not", "never", "without"}
 
 
 def find_law(family: Any) -> Law | None:
@@ -43,29 +49,89 @@ def check_response(law: Law | None, response: Expression) -> None:
         )
 
 
+def _meanings(name: str) -> set[str]:
+    """The kinds of unit that the words in a column's name point to."""
+    words = " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+", name)).lower()
+    found, negated = set(), False
+    for word in re.sub(r"\bon test\b", "ontest", re.sub(r"(\w+) free\b", r"no \1", words)).split():
+        stem = re.sub(r"^(un|non|not)(?=.)", "", word)
+        negated |= word in _NEGATIONS
+        for kind, pattern in _WORDS.items():
+            if pattern.fullmatch(stem):
+                found.add(_OPPOSITE[kind] if negated != (stem != word) else kind)
+                negated = False
+    return found
+
+
+def _comparisons(marks: Expression) -> Iterator[tuple[str, Any]]:
+    """Each name that is tested for equality with a literal, and that literal."""
+    for node in ast.walk(marks.tree()):
+        match node:
+            case ast.Compare(left, [ast.Eq() | ast.NotEq()], [right]):
+                subject, other = (right, left) if isinstance(left, ast.Constant) else (left, right)
+            case ast.Call(ast.Attribute(subject, "isin" | "eq" | "ne"), [other]):
+                pass
+            case _:
+                continue
+        labels = other.elts if isinstance(other, ast.List | ast.Tuple | ast.Set) else [other]
+        match subject:
+            case ast.Name(name) | ast.Call(ast.Name("Q"), [ast.Constant(str(name))]):
+                yield from ((name, x.value) for x in labels if isinstance(x, ast.Constant))
+
+
+def _check_labels(keyword: str, marks: Expression, frame: Frame) -> None:
+    """A misspelt label matches no row, and so would put every unit on one side."""
+    compared: dict[str, list[Any]] = {}
+    for name, label in _comparisons(marks):
+        if column := spelt_alike(name, frame.names):
+            compared.setdefault(column, []).append(label)
+    for column, labels in compared.items():
+        held = frame.levels(column).used().labels.tolist()
+        if not all(isinstance(label, str | int | float) for label in held):
+            continue  # Dates compare equal to text.
+        absent = [label for label in labels if label not in held]
+        # One of several labels may well be absent, unless the data spell it another way.
+        spellings = {str(label).strip().casefold() for label in held}
+        misspelt = [label for label in absent if str(label).strip().casefold() in spellings]
+        if wrong := absent if absent == labels else misspelt:
+            raise ValueError(
+                f"{keyword}={marks.text!r} looks for {listed(wrong)}, but column {column!r} holds "
+                f"only {listed(held)}. Correct the label, or if every unit failed, pass failed=True"
+            )
+
+
 class Censoring(NamedTuple):
     keyword: str
     """ "failed" or "running": what `marks` is true for."""
     marks: Expression
 
     @classmethod
-    def of(cls, law: Law | None, failed: Any, running: Any, names: Collection[str]) -> Self | None:
+    def of(cls, law: Law | None, failed: Any, running: Any, frame: Frame) -> Self | None:
         """None unless a lifetime model has rows that may be running."""
         check_censoring(law, failed, running)
         keyword, other = ("failed", "running") if running is None else ("running", "failed")
         text = failed if running is None else running
-        if text is None or isinstance(text, bool):
+        if text is None or isinstance(text, bool | np.bool_):
             return None
         if not isinstance(text, str):
             raise TypeError(f"{keyword} must be a column's name; got {type(text).__name__}")
-        marks = Expression.of_option(text, names)
-        words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", text)}
-        if marks.is_name and words & _WORDS[other] and not words & (_WORDS[keyword] | _NEGATIONS):
+        marks = Expression.of_option(text, frame.names)
+        if not marks.is_name:
+            _check_labels(keyword, marks, frame)
+        elif _meanings(text) == {other}:
             raise ValueError(
                 f"{keyword}={text!r} looks reversed: by its name, the column marks the {other} "
                 f"units. Pass {other}={text!r}, or to insist, {keyword}='I({marks.quoted})'"
             )
         return cls(keyword, marks)
+
+    def unstarted(self, time: np.ndarray, factor: Factor) -> np.ndarray:
+        """The rows that are running at time 0. `factor` may still have missing values."""
+        mark, rows = int(self.keyword == "running"), time == 0
+        if isinstance(factor, Categorical):
+            codes = [code for code, label in enumerate(factor.levels.labels) if label == mark]
+            return rows & np.isin(factor.levels.codes, codes)
+        return rows & (factor.values.ndim == 1 and factor.values == mark)
 
     def failed(self, factor: Factor) -> np.ndarray:
         """1 for a failure, and 0 for a unit that is still running."""

@@ -92,7 +92,7 @@ def set_up(
     _check_names(weights=weights, offset=offset, cluster=cluster, order=order)
     table = frame if isinstance(frame, Frame) else Frame(frame)
     keys = [by] if isinstance(by, str) else list(by) if isinstance(by, Sequence) else []
-    censoring = Censoring.of(law, *marked, table.names)
+    censoring = Censoring.of(law, *marked, table)
     marks = censoring.marks.columns() if censoring else []
     spoken_for = [*keys, weights, offset, cluster, *reserved, *marks]
     parsed = parse(formula, (name for name in table.names if name not in spoken_for))

@@ -75,10 +75,12 @@ def _heading(model: Model, qualifier: str = "") -> Section:
         factor = ":".join(key.text for key in data.formula.random.factors)
         facts[0] += f" in {data.units.segments.rows:,} levels of {factor}"
     if model.kind == "lifetime":
-        failed = np.count_nonzero(data.failed)
-        facts.append(f"{failed:,} failed and {data.segments.rows - failed:,} still running")
+        facts.append(
+            f"{fit.n_failed.sum():,.10g} failed and {fit.n_running.sum():,.10g} still running"
+        )
     if left_out := len(data.frame) - data.segments.rows:
         reason = " or a weight of 0" * (data.weights is not None)
+        reason += " or for running at time 0" * (data.roles.censoring is not None)
         facts.append(f"{left_out:,} left out for a missing value{reason}")
     if data.roles.weights:
         facts.append(f"weights {data.roles.weights.text}")

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Real
 
 from jaxreg.kernels.effort import Effort
-from jaxreg.kernels.factor import safe_divide
+from jaxreg.kernels.factor import epsilon, safe_divide
 from jaxreg.kernels.maximum.location_scale import Sample
 from jaxreg.kernels.maximum.objective import LogLikelihood, Objective
 from jaxreg.kernels.products import dot, total, weigh
@@ -85,12 +85,15 @@ def location_scale_influence(
 
     def loglik(resid: Array, log_sigma: Array) -> Array:
         z = weigh(sample.root_precisions, resid) * jnp.exp(-log_sigma)
-        return sample.cases.weigh(law.terms(z, log_sigma, sample.failed)).sum()
+        # Unweighted, since what is left out is one of the units that a row stands for.
+        return sample.rows.keep(law.terms(z, log_sigma, sample.failed)).sum()
 
     by_resid, by_scale = jax.grad(loglik, (0, 1))(resid, jnp.full_like(resid, log_sigma))
     by_coef = jnp.pad(dot(fit.whitener, columns) * -by_resid, ((1, 0), (0, 0)))
     z = weigh(sample.root_precisions, resid) / fit.sigma
-    as_fitted = True if sample.failed is None else sample.failed.sum() == fit.n_failed
+    as_fitted: Array | bool = True
+    if fit.n_failed is not None:
+        as_fitted = abs(sample.counts()[0] - fit.n_failed) <= epsilon(X) ** 0.75 * fit.n_failed
     median = eta + (0 if offset is None else offset) + fit.sigma * law.quantile(0.5)
     return _measures(
         fit,

@@ -8,7 +8,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int, Real
 
 from jaxreg.kernels.effort import Effort
-from jaxreg.kernels.factor import eliminate, epsilon
+from jaxreg.kernels.factor import eliminate, epsilon, safe_divide, safe_sqrt
 from jaxreg.kernels.maximum.objective import LogLikelihood, Objective, Point
 from jaxreg.kernels.maximum.search import search
 from jaxreg.kernels.maximum.summit import examine
@@ -85,20 +85,35 @@ class Spread(NamedTuple):
 
 
 def spread(
-    objective: Objective, best: Maximum, errors: Errors, cluster: Array | None, rank: Array
+    objective: Objective,
+    best: Maximum,
+    errors: Errors,
+    cluster: Array | None,
+    rank: Array,
+    frequencies: bool = False,
 ) -> Spread:
+    """With `frequencies`, a row stands for as many independent units as its weight."""
     if not errors.robust:
         return Spread()
     scores = objective.scores(best.params, best.whitener)
     ones = jnp.ones_like(scores[0])
+    rows = objective.rows
+    if frequencies:
+        rows = rows._replace(nobs=rows.total_weight)
+        # The units of a row share their cluster, and their place in time.
+        if errors.cov_type in ("HC0", "HC1"):
+            scores = safe_divide(scores, safe_sqrt(jnp.asarray(rows.weights)))
     # The scores stand in for basis × residual. They define no leverage, so it is set to 0.
     meat, clusters, _ = sandwich(
-        errors, objective.rows, scores, 0 * ones, ones, cluster, best.whitener, ones[0], rank
+        errors, rows, scores, 0 * ones, ones, cluster, best.whitener, ones[0], rank
     )
     products = lax.stop_gradient(cross_products(scores, None)[0])
     floor = epsilon(scores) ** 0.75 * diagonal(products).max()
     unit, pivots = eliminate(products, jnp.full(len(products), floor))
     blind = jnp.where(pivots[:, None] > 0, 0, unit)
+    if frequencies and errors.cov_type in ("HC1", "cluster"):
+        # Fractions of units may leave no degrees of freedom for the small-sample factor.
+        blind = jnp.where(rows.nobs > rank, blind, unit)
     return Spread(meat, blind, *(() if clusters is None else (clusters.found, clusters.status)))
 
 

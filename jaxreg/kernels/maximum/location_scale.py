@@ -28,6 +28,12 @@ from jaxreg.kernels.stopping import Stopping
 _WIDEST_START = 8
 
 
+def started(time: Array, failed: Array, weights: Array | None) -> Float[Array, " n"]:
+    """The weights, with 0 for a unit that is running at time 0, which says nothing of its life."""
+    given = jnp.ones_like(time) if weights is None else weights
+    return jnp.where((time == 0) & (failed == 0), 0, given)
+
+
 class Sample(NamedTuple):
     """The rows as the likelihood takes them."""
 
@@ -54,7 +60,10 @@ class Sample(NamedTuple):
         cluster: Array | None,
     ) -> Self:
         failed = failed if running is None else 1 - running
-        supported = None if failed is None else (y > 0) & ((failed == 0) | (failed == 1))
+        supported = None
+        if failed is not None:
+            supported = (y > 0) & ((failed == 0) | (failed == 1))
+            weights = started(y, failed, weights)
         rows = screen(Effort.MASKED, (y, X, failed, offset, cluster), weights, supported)
         y = jnp.log(rows.keep(y, 1)) if law.lifetime else rows.keep(y)
         centred = y if offset is None else y - rows.keep(offset)
@@ -64,6 +73,12 @@ class Sample(NamedTuple):
         cases = rows._replace(weights=rows.keep(jnp.ones_like(y)), total_weight=rows.nobs)
         roots = None if weights is None else safe_sqrt(jnp.asarray(rows.weights))
         return cls(rows, centred, None, cases, roots, rows.log_weights / 2)
+
+    def counts(self) -> tuple[Float[Array, ""], Float[Array, ""]]:
+        """The units whose response is known, such as failures, and those that are still running."""
+        exact = jnp.ones_like(self.y) if self.failed is None else self.failed
+        n_failed, n_running = row_sums(self.cases.weigh(exact), self.cases.weigh(1 - exact))
+        return n_failed, n_running
 
 
 def attempt(
@@ -85,8 +100,7 @@ def attempt(
     design = centre(X, rows, effort)
     line = regress(design, rows, sample.y, effort)
     factor = line.factor
-    exact = rows.keep(jnp.ones_like(y)) if sample.failed is None else sample.failed
-    n_failed, weight_failed = row_sums(exact, cases.weigh(exact))
+    n_failed, n_running = sample.counts()
     residuals = weigh(sample.root_precisions, line.residuals(design, rows, sample.y))
     size = lax.stop_gradient(safe_sqrt(cases.total_weight))
     unit = jnp.maximum(safe_divide(safe_sqrt(line.rss), size), abs(residuals).max() / _WIDEST_START)
@@ -105,13 +119,14 @@ def attempt(
         data=(residuals / unit, basis, sample.failed),
         absent=jnp.append(False, factor.aliased),
         function=terms,
+        vetted=True,
     )
     unusable = rows.status & UNUSABLE_DATA != 0
     accurate = factor.accurate(design, rows) | (effort is Effort.CAREFUL)
     on_line = (rows.nobs <= factor.rank) | (line.rss <= line.noise)
     skip = unusable | ~accurate | on_line | (n_failed == 0)
     best = maximise(objective, jnp.zeros(X.shape[1] + 1, y.dtype), stop, effort, skip)
-    robust = spread(objective, best, errors, cluster, factor.rank + 1)
+    robust = spread(objective, best, errors, cluster, factor.rank + 1, frequencies=law.lifetime)
 
     recipe = factor.whitener * (unit * size)
     coef = design.restore(line.coef + dot(best.params[1:], recipe)) + line.level * design.unit
@@ -120,7 +135,7 @@ def attempt(
     se, untested = robust.errors(jnp.column_stack([scale_axis, whitener]))
     untested &= ~jnp.append(False, factor.aliased)
 
-    perfect = on_line & (n_failed == rows.nobs)
+    perfect = on_line & (n_running == 0)
     # σ runs to 0 if a plane passes through every failure, or through most of Student's rows.
     collapsed = (sigma * size) ** 2 <= 256 * line.noise
     collapsed |= (best.status != 0) & (sigma < epsilon(y) ** 0.25 * unit)
@@ -135,7 +150,7 @@ def attempt(
     status = merge(merge(rows.status, jnp.int32(robust.status)), status)
     lost = (status & NO_ESTIMATES != 0) | (best.unknown.any() & ~perfect)
     se = blank(lost | (status & NO_TESTS != 0) | untested, se)
-    loglik = best.loglik - weight_failed * jnp.log(unit) + sample.jacobian
+    loglik = best.loglik - n_failed * jnp.log(unit) + sample.jacobian
     fit = LocationScaleFit(
         coef=blank(lost | factor.aliased, coef),
         se=blank(factor.aliased, se[1:]),
@@ -151,7 +166,8 @@ def attempt(
         log_sigma_se=se[0],
         scale_axis=scale_axis,
         coupling=(scale_axis if robust.meat is None else dot(robust.meat, scale_axis))[1:],
-        n_failed=n_failed.astype(jnp.int32) if law.lifetime else None,
+        n_failed=n_failed if law.lifetime else None,
+        n_running=n_running if law.lifetime else None,
         law=law,
         has_offset=offset is not None,
         cov_type=errors.cov_type,

@@ -20,6 +20,9 @@ LogLikelihood = Callable[[Any, Array, Any], Array]
 """Each row's term, from the numbers that the function closes over, its parameters and the data."""
 
 _ROUNDINGS = 16
+# Moves of this many floats draw new rounding errors, and are too short to bend the function.
+# It takes several, since one often leaves every rounding as it was.
+_NUDGES = (37, 101, 293, 811)
 
 
 @result
@@ -30,6 +33,8 @@ class Objective:
     absent: Bool[Array, " p"] | None
     """Parameters that the function is known to ignore. They are held at 0."""
     function: LogLikelihood = static()
+    vetted: bool = static()
+    """Whether the function is known to keep its digits, and its plateaus are found otherwise."""
 
     @classmethod
     def of(
@@ -48,7 +53,9 @@ class Objective:
         ]
         rows = screen(Effort.MASKED, (jnp.zeros(n, dtype), *columns, cluster), weights)
         data = jax.tree.map(lambda leaf: stand_in(jnp.asarray(rows.used), leaf), data)
-        return cls(rows=rows, numbers=numbers, data=data, absent=None, function=function)
+        return cls(
+            rows=rows, numbers=numbers, data=data, absent=None, function=function, vetted=False
+        )
 
     def terms(self, params: Float[Array, " p"]) -> Float[Array, " n"]:
         return self.rows.weigh(self.function(self.numbers, params, self.data))
@@ -69,6 +76,27 @@ class Objective:
 
         hessian, (value, slope, terms) = jax.jacfwd(gradient, has_aux=True)(params)
         return value, slope, hessian, _ROUNDINGS * epsilon(params) * row_sums(abs(terms))[0]
+
+    def measured(
+        self, params: Float[Array, " p"], sizes: Float[Array, " p"]
+    ) -> tuple[Array, Array]:
+        """The cost, and a bound on its rounding error that counts what the function itself loses.
+
+        That is the change in the terms, over tiny moves, that their slopes do not explain.
+        """
+        grain = epsilon(params) * (abs(params) + sizes)
+
+        def across(nudge: Array) -> tuple[Array, Array, Array]:
+            nudged = params + nudge * grain
+            (costs, terms), (_, slopes) = jax.vmap(
+                lambda x: jax.jvp(self._cost, (x,), (nudged - params,))
+            )(jnp.stack([params, nudged]))
+            unexplained = terms[1] - terms[0] - (slopes[0] + slopes[1]) / 2
+            jitter, size = row_sums(abs(unexplained), abs(terms[0]))
+            return costs[0], jitter, size
+
+        costs, jitters, masses = lax.map(across, jnp.array(_NUDGES, params.dtype))
+        return costs[0], 2 * total(jitters) + _ROUNDINGS * epsilon(params) * masses[0]
 
     def scores(self, params: Float[Array, " p"], axes: Float[Array, "k p"]) -> Float[Array, "k n"]:
         """The slope of each row's term along each axis."""

@@ -15,8 +15,8 @@ from jaxreg.kernels.results.mle import MLEFit
 from jaxreg.kernels.status import blank
 
 # An end is open once the profile is too level to reach it in this many times the distance so far.
-_LEVEL = 1e3
-_MOST_TRIALS = 60
+_LEVEL = 1e2
+_MOST_TRIALS, _HALVINGS = 60, 11
 
 
 class _Bracket(NamedTuple):
@@ -54,6 +54,21 @@ def _best_others(objective: Objective, start: Array, held: Bool[Array, " p"]) ->
     )
 
 
+def _first_trial(objective: Objective, fit: MLEFit, critical: Array, trace: Array) -> Array:
+    """Wald's end, halved until the likelihood is near its quadratic there and halfway there.
+
+    Beside a plateau, Wald's end can lie so far out that the function has lost its digits.
+    """
+    distances = critical * 0.5 ** jnp.arange(_HALVINGS + 1, dtype=critical.dtype)
+
+    def near(distance: Array) -> Array:
+        ratio = 2 * (objective.cost(fit.coef + distance * trace) + fit.loglik) / distance**2
+        return (ratio > 0.5) & (ratio < 2)
+
+    fits = lax.map(near, distances)
+    return jnp.where(fits[:-1] & fits[1:], distances[:-1], distances[-1]).max()
+
+
 def _end(objective: Objective, fit: MLEFit, critical: Array, j: Array, side: Array) -> Array:
     """Newton's method on the root of twice the fall, which is nearly linear in the distance."""
     held, stride = jnp.arange(len(fit.coef)) == j, side * fit.se[j]
@@ -64,17 +79,23 @@ def _end(objective: Objective, fit: MLEFit, critical: Array, j: Array, side: Arr
         costs = jax.vmap(objective.cost)(starts)
         along = (costs[1] < costs[0]) | jnp.isnan(costs[0])
         best = _best_others(objective, jnp.where(along, starts[1], starts[0]), held)
-        root = safe_sqrt(2 * (best.value + fit.loglik))
+        fall = best.value + fit.loglik
+        root = safe_sqrt(2 * fall)
         # Even short of their best, the others may show that a trial is inside.
         within, beyond = root < critical, best.converged & (root >= critical)
         inside = jnp.where(within, at.trial, at.inside)
         outside = jnp.where(beyond, at.trial, at.outside)
         step = at.trial + (critical - root) * root / (best.details * stride)
         limit = jnp.where(within | beyond, outside, at.trial)
-        sound = best.converged & (step >= inside) & (step <= jnp.minimum(limit, 2 * at.trial))
-        trial = jnp.where(sound, step, jnp.minimum((inside + limit) / 2, 2 * at.trial))
+        pace = abs(best.details * stride) * at.trial
+        # Close to the peak the profile is level too, but there its pace is twice its fall.
+        slowing = pace <= abs(fall) / 2
+        # A long stride over a plateau could pass all the points where the function has its digits.
+        reach = jnp.where(slowing, 1.4, 2) * at.trial
+        sound = best.converged & (step >= inside) & (step <= jnp.minimum(limit, reach))
+        trial = jnp.where(sound, step, jnp.minimum((inside + limit) / 2, reach))
         settled = sound & (abs(root - critical) < epsilon(root) ** (1 / 3))
-        level = _LEVEL * abs(best.details * stride) * at.trial < (critical**2 - root**2) / 2
+        level = slowing & (_LEVEL * pace < (critical**2 - root**2) / 2)
         params = jnp.where(within, best.x, at.params)
         secant = jnp.where(held, stride, (best.x - at.params) / (at.trial - at.inside))
         trace = jnp.where(within & (at.trial > at.inside), secant, at.trace)
@@ -87,7 +108,8 @@ def _end(objective: Objective, fit: MLEFit, critical: Array, j: Array, side: Arr
     # How all parameters move with this one, were the likelihood quadratic.
     trace = side * dot(fit.whitener[:, j] / fit.se[j], fit.whitener)
     zero, no = jnp.zeros_like(critical), jnp.array(False)
-    first = _Bracket(critical, zero, zero + jnp.inf, fit.coef, trace, jnp.int32(0), no, no)
+    trial = _first_trial(objective, fit, critical, trace)
+    first = _Bracket(trial, zero, zero + jnp.inf, fit.coef, trace, jnp.int32(0), no, no)
     last = lax.while_loop(unfinished, attempt, first)
     distance = jnp.where(last.open, jnp.inf, blank(~last.settled, last.trial))
     return fit.coef[j] + distance * stride

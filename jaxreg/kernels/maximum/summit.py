@@ -13,6 +13,7 @@ from jaxtyping import Array, Bool, Float
 
 from jaxreg.kernels.factor import epsilon, safe_divide
 from jaxreg.kernels.maximum.objective import Objective
+from jaxreg.kernels.maximum.plateau import on_plateau
 from jaxreg.kernels.maximum.search import Found
 from jaxreg.kernels.products import dot, total
 
@@ -75,4 +76,11 @@ def examine(objective: Objective, start: Float[Array, " p"], found: Found) -> Ve
     )
     pole = (found.converged | found.stalled) & (point.graininess > _POLE * found.unit)
     unbounded = pole | (~clear & (still_rising | (found.converged & one_sided)))
-    return Verdict(unbounded, found.converged & ~clear & ~(quadratic[:p] & curved))
+    flat = found.converged & ~clear & ~(quadratic[:p] & curved)
+    if not objective.vetted:
+        # Rounding error makes peaks of its own, which can pass a probe that is not far above it.
+        _, error = objective.measured(point.x, abs(point.x))
+        peak = found.converged & ~flat.any() & (error - 2 * point.noise < _PROBE * bend)
+        decided = unbounded | peak | (found.iterations == 0)
+        unbounded |= on_plateau(objective, start, found, skip=decided)
+    return Verdict(unbounded, flat)

@@ -28,6 +28,8 @@ class LocationScaleFit(LikelihoodFit):
     coupling: Values
     """(p,) c, such that the covariance of log σ and x'β is c'Lx."""
     n_failed: Values | None
+    """Units that failed: the sum of their rows' weights, where `nobs` counts rows."""
+    n_running: Values | None
     law: Law = static()
     has_offset: bool = static()
 
@@ -36,8 +38,11 @@ class LocationScaleFit(LikelihoodFit):
         return self.rank + 1
 
     @property
-    def n_running(self) -> Values | None:
-        return None if self.n_failed is None else self.nobs - self.n_failed
+    @quietly()
+    def bic(self) -> Values:
+        if self.n_failed is None or self.n_running is None:
+            return super().bic
+        return self._criterion(self._xp.log(self.n_failed + self.n_running))
 
     @property
     @quietly()
