@@ -116,7 +116,9 @@ def search(
         point, begun = Point.at(objective, x), before.iterations > 0
         mean_term = safe_divide(point.size, rows.nobs)
         unit = jnp.where(mean_term > 0, jnp.minimum(mean_weight, mean_term), mean_weight)
-        unit, first = _select(begun, (before.unit, before.first_value), (unit, point.value))
+        # The terms may all but vanish at the start, as a beta's do where it is uniform.
+        grown = jnp.fmax(before.unit, jnp.minimum(mean_weight, mean_term))
+        unit, first = _select(begun, (grown, before.first_value), (unit, point.value))
         target = stop.tol**2 * unit + 16 * point.graininess
         gained = (point.value < before.point.value) | (point.decrement < before.point.decrement)
         stalled = ~point.finite | (begun & ~gained)
