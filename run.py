@@ -2,6 +2,7 @@
 
 python run.py demo
 python run.py test [pytest options]
+python run.py thorough [pytest options]
 python run.py lint
 python run.py benchmark [options; see --help]
 """
@@ -16,13 +17,13 @@ ROOT = Path(__file__).resolve().parent
 ENVIRONMENT = Path(os.environ.get("JAXREG_VENV", ROOT / ".venv"))
 TOOLS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
 
+PYTEST = ["pytest", "-q", "-n", "auto", "--maxprocesses", "8", "--dist", "loadfile"]
+
 # For each task, the extra that it needs and its commands. Options go to the last command.
 TASKS = {
     "demo": ("", [["jaxreg", "demo"]]),
-    "test": (
-        "[test]",
-        [["pytest", "-q", "-n", "auto", "--maxprocesses", "8", "--dist", "loadfile"]],
-    ),
+    "test": ("[test]", [[*PYTEST, "-m", "not thorough"]]),
+    "thorough": ("[test]", [[*PYTEST, "-m", "thorough"]]),
     "lint": (
         "[lint]",
         [["ruff", "check"], ["ruff", "format", "--check"], ["lint-imports"], ["mypy"]],

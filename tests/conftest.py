@@ -33,8 +33,41 @@ MOST_PROGRAMS = 300
 DATA = Path(os.environ.get("JAXREG_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
 # These start first, so that the workers finish together.
-SLOWEST = ("derivatives", "examples", "glm", "properties", "reference_ols", "reml", "engine")
-SLOWEST += ("long_studies", "reference_glm", "tables_reference")
+SLOWEST = ("examples", "derivatives", "reference_ols", "reference_glm", "glm", "properties")
+SLOWEST += ("stepwise", "penalised", "engine", "reml", "tables_reference", "groups")
+# Parts of the names of tests that cost much and repeat a check for one more model or setting, or
+# run a whole example. They make a second run, which keeps the first under ten minutes.
+THOROUGH = (
+    "finite_differences[negative_binomial",
+    "finite_differences[lmm",
+    "spoil_no_gradient[lmm]",
+    "spoil_no_gradient[glm]",
+    "test_second_derivatives_through",
+    "test_gradients_through_a_robust",
+    "test_the_code_in_the_manual[",
+    "test_pseudoreplication",
+    "test_robust_errors_match_angrist",
+    "test_battery_fleet_on_seversons",
+    "test_the_example_ranks",
+    "from_many_starts[correlated]",
+    "from_many_starts[uncorrelated]",
+    "test_dask_gives_the_same_table",
+    "test_negative_binomial_without_overdispersion",
+    "test_large_counts_that_the_poisson_fit_follows",
+    "test_deviances_keep_their_digits",
+    "test_a_maximum_on_the_edge",
+    "test_a_random_slope_in_other_units",
+    "test_the_units_and_origin_of_a_column_do_not_matter[lmm]",
+    "test_weighted_mixed_models[three",
+    "test_a_fit_with_text_labels_passes",
+    "test_float32_on_request",
+    "test_mixed_model_tables",
+    "test_check_estimator[ElasticNetCV",
+    "those_of_r[poisson_p_value]",
+    "those_of_r[gamma]",
+    "those_of_r[binomial]",
+    "those_of_r[negative_binomial]",
+)
 
 
 def pytest_configure(config):
@@ -42,7 +75,11 @@ def pytest_configure(config):
     config.option.loadscopereorder = False
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    for item in items:
+        if any(part in item.name for part in THOROUGH):
+            item.add_marker("thorough")
     rank = {f"test_{name}.py": place for place, name in enumerate(SLOWEST)}
     items.sort(key=lambda item: rank.get(item.path.name, len(rank)))
 

@@ -496,3 +496,15 @@ def test_public_exports(data_folder):
     assert_allclose(frame["capacity"].to_numpy(), np.concatenate(expected))
     checkups = (frame["left_out"].fill_null("") == "check-up").to_numpy()
     assert_array_equal(checkups, [False] * 59 + list(hub["Cycle_Label"] != "Aging cycle"))
+
+
+@pytest.mark.parametrize("name", ["Measured capacity (Ah)", "Capacity_out (Ah)"])
+def test_a_measured_capacity_goes_before_a_bare_one(one, name):
+    assert_curve(one(curve(name=name, **{"Capacity (Ah)": np.full(8, 1.2)})))
+
+
+def test_two_totals_and_a_net_counter_are_ambiguous(files):
+    there_and_back = np.tile(np.r_[np.linspace(0, 1.1, 8), np.linspace(1, 0.1, 8)], 3)
+    net = curve(there_and_back, np.repeat([1, 2, 3], 16), "Capacity (Ah)")
+    for text, message in ((curve([1.1, 2.19]), "layout="), (net, "up and down")):
+        assert message in files({"a.csv": text}).failures[0].reason

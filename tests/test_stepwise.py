@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -36,15 +35,11 @@ CASES = {
     "p_value_backward": ("y", {**LEVELS, "direction": "backward"}),
     "poisson": ("count", COUNTS),
     "poisson_backward": ("count", {**COUNTS, "direction": "backward", "criterion": "bic"}),
+    "poisson_p_value": ("count", {**COUNTS, **LEVELS, "p_enter": 0.1}),
+    "gamma": ("time", {"family": "gamma", "link": "log"}),
+    "binomial": ("event", {"family": "binomial"}),
+    "negative_binomial": ("burst", {"family": "negative_binomial"}),
 }
-# Each of these compiles for several seconds more.
-if os.environ.get("JAXREG_ALL_FAMILIES"):
-    CASES |= {
-        "poisson_p_value": ("count", {**COUNTS, **LEVELS, "p_enter": 0.1}),
-        "gamma": ("time", {"family": "gamma", "link": "log"}),
-        "binomial": ("event", {"family": "binomial"}),
-        "negative_binomial": ("burst", {"family": "negative_binomial"}),
-    }
 
 
 @pytest.mark.parametrize("case", CASES)

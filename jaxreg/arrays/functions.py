@@ -66,5 +66,5 @@ def _check_indices(name: str, jaxpr: Any, params: Any) -> None:
                 and not -params.aval.size <= index.val < params.aval.size
             ):
                 raise IndexError(
-                    f"{name} reads params[{int(index.val)}], but start has {params.aval.size} values"
+                    f"{name} reads params[{int(index.val)}], but start has {params.aval.size}"
                 )

@@ -27,6 +27,12 @@ def find_family(family: str | Family) -> Family:
     return FAMILIES[checks.choice("family", family, [*FAMILIES, "tweedie(power)"])]
 
 
+def find_link(family: Family, link: str | Link | None) -> Link:
+    """By default the family's own."""
+    link = family.link if link is None else link
+    return link if isinstance(link, Link) else LINKS[checks.choice("link", link, LINKS)]
+
+
 def glm(
     X: Any,
     y: Any,
@@ -68,8 +74,7 @@ def glm(
     """
     dtype = checks.float_dtype(dtype)
     found = find_family(family)
-    link = found.link if link is None else link
-    link = link if isinstance(link, Link) else LINKS[checks.choice("link", link, LINKS)]
+    link = find_link(found, link)
     stop = checks.stopping(max_iter, tol, dtype)
     design = checks.matrix("X", X, dtype)
     n = design.array.shape[-2]

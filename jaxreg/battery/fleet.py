@@ -228,7 +228,7 @@ class Fleet:
             crossed: compare the combinations of the conditions, rather than add their effects.
             pooled: take the spread between cells to be the same under all conditions.
             until: the last cycle to use. By default all before a knee's onset, unless the fade
-                slows: then every cell ends with the shortest record.
+                bends and the levels' records differ: then all end with the shortest.
         """
         return compare(self.table, self.analysis, conditions, trends, crossed, pooled, until)
 

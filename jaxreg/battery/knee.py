@@ -51,8 +51,8 @@ def find_knees(curves: Curves, initial: np.ndarray) -> Knees:
         lasting = (after - before) * (at - since) >= _LEAST_LOSS * initial
         return (after >= _STEEPER * before) & costly & lasting & (rows >= _ROWS_AFTER)
 
-    _, before, after, middle = one.parameters.T
-    _, early, between, late, first, second = two.parameters.T
+    _, before, after, middle = np.unstack(one.parameters, axis=1)
+    _, early, between, late, first, second = np.unstack(two.parameters, axis=1)
     bends = line.rss - one.rss > _SIGNIFICANT * variance
     twice = (enough == 1) & (one.rss - two.rss > _SIGNIFICANT * variance)
     single = bends & sharp(before, after, (start, middle, last), _LEAST_LOSS)
@@ -63,9 +63,8 @@ def find_knees(curves: Curves, initial: np.ndarray) -> Knees:
         twice & (late > between) & sharp(early, between, (start, first, second), _COLLAPSE)
     )
     knee = np.select([before_floor, after_elbow, single], [first, second, middle], np.nan)
-    knee[
-        ~_holds(curves, knee, np.where(after_elbow, between, before), variance) & ~before_floor
-    ] = np.nan
+    holds = _holds(curves, knee, np.where(after_elbow, between, before), variance)
+    knee = np.where(holds | before_floor, knee, np.nan)
     # A second break that gains nothing worth having shows an abrupt knee.
     gradual = (enough == 1) & (two.rss < 0.8 * one.rss) & (between < early) & (first < knee)
     return Knees(knee, np.where(gradual, first, knee))

@@ -21,9 +21,10 @@ from jaxreg.cli.options import (
     speaking_of,
     spellings,
 )
-from jaxreg.cli.printing import counted, format_table
+from jaxreg.cli.printing import format_table
 from jaxreg.kernels.families import FAMILIES
 from jaxreg.kernels.maximum.laws import LIFETIMES
+from jaxreg.tables.counts import counted
 from jaxreg.tables.files import check_destination, read_table, write_table
 from jaxreg.tables.files.dates import ORDERS
 

@@ -51,8 +51,7 @@ class CurveData:
     numbers: Any
     x: Array
     y: Float[Array, " n"]
-    lower: Float[Array, " p"] | None
-    upper: Float[Array, " p"] | None
+    bounds: tuple[Float[Array, " p"], Float[Array, " p"]] | None
     curve: Curve = static()
     loss: Loss | None = static()
 
@@ -73,7 +72,7 @@ class CurveData:
         return Weighted(weights, weights * residuals, costs)
 
     def within_bounds(self, params: Float[Array, " p"]) -> Float[Array, " p"]:
-        return params if self.lower is None else jnp.clip(params, self.lower, self.upper)
+        return params if self.bounds is None else jnp.clip(params, *self.bounds)
 
 
 def stand_in(used: Bool[Array, " n"], x: Array) -> Array:

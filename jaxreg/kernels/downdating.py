@@ -71,7 +71,7 @@ def held_out_residuals(
     blocks = stored(
         jnp.where(real[..., None], stored(table.T).at[rows].get(mode="promise_in_bounds"), 0)
     )
-    sums = jax.vmap(_products)(blocks)
+    sums: tuple[Array, ...] = jax.vmap(_products)(blocks)
     if not balanced:
         sums = tuple(jax.ops.segment_sum(values, owner, splitter.folds) for values in sums)
     moves, magnification = jax.vmap(_move)(*sums)

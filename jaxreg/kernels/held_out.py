@@ -100,8 +100,9 @@ def _refit_folds(
         eta, needs = jnp.where(held, found.eta, eta), jnp.maximum(needs, more)
         return pending & ~held & (needs == 0), eta, status | found.status, needs
 
-    start = pending, eta, jnp.int32(0), jnp.int8(0)
-    return lax.while_loop(lambda state: state[0].any(), step, start)[1:]
+    start: tuple[Array, ...] = pending, eta, jnp.int32(0), jnp.int8(0)
+    _, eta, status, needs = lax.while_loop(lambda state: state[0].any(), step, start)
+    return eta, status, needs
 
 
 @dataclasses.dataclass(frozen=True)

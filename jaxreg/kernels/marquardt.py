@@ -47,10 +47,10 @@ def _damped_step(
 
 def _free_columns(data: CurveData, at: _Point) -> Float[Array, "p p"]:
     """Without the parameters that the slope presses against a bound."""
-    if data.lower is None:
+    if data.bounds is None:
         return at.columns
-    downhill = dot(at.columns, at.effects)
-    held = ((at.x <= data.lower) & (downhill <= 0)) | ((at.x >= data.upper) & (downhill >= 0))
+    downhill, (lower, upper) = dot(at.columns, at.effects), data.bounds
+    held = ((at.x <= lower) & (downhill <= 0)) | ((at.x >= upper) & (downhill >= 0))
     return jnp.where(held[:, None], 0, at.columns)
 
 
@@ -91,7 +91,7 @@ def descend(
         change = dot(trial - at.x, at.columns)
         promised = total(change * (2 * at.effects - change))
         reachable = total(at.effects**2)
-        if data.lower is not None:
+        if data.bounds is not None:
             own = total(columns**2)
             least = jnp.where(own > 0, (0 if effort is Effort.CAREFUL else 16 * eps) * own, 1)
             reachable = _damped_step(columns, at.effects, least, effort)[1]

@@ -57,15 +57,15 @@ def _search(
 
 
 def _on_bound(data: CurveData, params: Array) -> Bool[Array, " p"]:
-    if data.lower is None:
+    if data.bounds is None:
         return jnp.zeros(len(params), bool)
-    return (params <= data.lower) | (params >= data.upper)
+    return (params <= data.bounds[0]) | (params >= data.bounds[1])
 
 
 def _differentiable(data: CurveData, found: Array, cutoff: Array, df: Array | None) -> tuple:
     """The estimates with their implicit derivatives; with `df`, the cut-off's too."""
     held = _on_bound(data, found)
-    bound = found if data.lower is None else jnp.where(found <= data.lower, data.lower, data.upper)
+    bound = found if data.bounds is None else jnp.where(found <= data.bounds[0], *data.bounds)
 
     def minimum(cutoff: Array) -> Array:
         def objective(params: Array) -> Array:
@@ -90,7 +90,7 @@ def _differentiable(data: CurveData, found: Array, cutoff: Array, df: Array | No
     return minimum(cutoff), cutoff
 
 
-def _undetermined(factor: Factor, columns: Array, weights: Array, fixed: Array) -> Array:
+def _undetermined(factor: Factor, columns: Array, weights: Array | None, fixed: Array) -> Array:
     """The parameters whose column is aliased, or helps to make up one that is."""
     aliased = factor.aliased & ~fixed
     if factor.basis is None:
@@ -131,15 +131,13 @@ def attempt(
     effort: Effort,
 ) -> tuple[NLSFit, Int[Array, ""]]:
     rows = screen(effort, (y, x.reshape(len(y), -1), cluster), weights)
-    lower, upper = bounds or (None, None)
     assert rows.used is not None
     data = CurveData(
         rows=rows,
         numbers=numbers,
         x=stand_in(rows.used, x),
         y=y,
-        lower=lower,
-        upper=upper,
+        bounds=bounds,
         curve=curve,
         loss=LOSSES.get(loss),
     )

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from jaxreg.batch.ragged import Bucket
-from jaxreg.kernels.status import UNUSABLE_DATA, Status
 from jaxreg.selection.own_levels import as_alone
 from jaxreg.selection.penalised.options import Data
 from jaxreg.tables.data import ModelData
@@ -24,14 +23,5 @@ def arrays_of(data: ModelData, bucket: Bucket, dtype: np.dtype) -> Data:
     return Data.of(X, bucket.column(data.y), weights, offset, dtype)
 
 
-def flag_lost_rows(status: np.ndarray, data: ModelData) -> np.ndarray:
-    """The formula drops incomplete rows before any kernel can see and report them.
-
-    `status` has shape (groups, ...).
-    """
-    lost = data.lost_rows.reshape(-1, *[1] * (status.ndim - 1)) & (status & UNUSABLE_DATA == 0)
-    return status | lost * np.int32(Status.MISSING_ROWS.value)
-
-
 def with_lost_rows(fit: Any, data: ModelData) -> Any:
-    return dataclasses.replace(fit, status=flag_lost_rows(fit.status, data))
+    return dataclasses.replace(fit, status=data.flag_lost_rows(fit.status))

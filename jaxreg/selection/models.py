@@ -13,12 +13,6 @@ BINOMIALS = (FAMILIES["binomial"], FAMILIES["quasibinomial"])
 MAX_REFITTED_ROWS = 10_000_000_000
 
 
-def find_link(family: Family, link: str | Link | None) -> Link:
-    """By default the family's own."""
-    link = family.link if link is None else link
-    return link if isinstance(link, Link) else LINKS[checks.choice("link", link, LINKS)]
-
-
 def is_least_squares(family: Family, link: Link) -> bool:
     return family is GAUSSIAN and link is LINKS["identity"]
 

@@ -13,11 +13,10 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from jaxreg.arrays import checks
-from jaxreg.arrays.glm import find_family
+from jaxreg.arrays.glm import find_family, find_link
 from jaxreg.kernels.families import Family
 from jaxreg.kernels.links import LINKS
 from jaxreg.kernels.status import FAILED, Status
-from jaxreg.selection.models import find_link
 from jaxreg.sklearn.padding import Dataset, next_size, padded
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxreg.batch.ragged import Bucket, Segments
 from jaxreg.batch.threads import side_by_side
+from jaxreg.kernels.status import UNUSABLE_DATA, Status
 from jaxreg.tables import limits
 from jaxreg.tables.design import Design
 from jaxreg.tables.expressions import Expression
@@ -81,6 +82,11 @@ class ModelData:
 
     def buckets(self, among: np.ndarray | None = None) -> list[Bucket]:
         return self.segments.buckets(self.fixed.width, among)
+
+    def flag_lost_rows(self, status: np.ndarray) -> np.ndarray:
+        """Incomplete rows are dropped before any kernel reports them. `status` is (groups, ...)."""
+        lost = self.lost_rows.reshape(-1, *[1] * (status.ndim - 1)) & (status & UNUSABLE_DATA == 0)
+        return status | lost * np.int32(Status.MISSING_ROWS.value)
 
     def sample(self, chosen: np.ndarray) -> Self:
         """The rows of the `chosen` groups."""
@@ -155,7 +161,7 @@ def _response(key: Expression, factor: Factor, binomial: bool) -> tuple[np.ndarr
     return numbers(key, factor, "response"), None
 
 
-def _check_stray_words(frame: Frame, formula: Formula, values: Mapping[Expression, Factor]) -> None:
+def check_stray_words(frame: Frame, formula: Formula, values: Mapping[Expression, Factor]) -> None:
     terms = (*formula.terms, *(formula.random.terms if formula.random else ()))
     for key in {key for term in terms for key in term if key.is_name}:
         factor = values[key]
@@ -238,7 +244,7 @@ def prepare(
     grouping, everything = Grouping.of(frame, by, roles.order)
 
     values, variables = _evaluate(unlearnt, frame, everything)
-    _check_stray_words(frame, formula, values)
+    check_stray_words(frame, formula, values)
     times = [] if roles.order is None else [Categorical(frame.levels(roles.order, everything.rows))]
     gaps = [] if missing is None else [Numeric(np.where(everything.take(missing), np.nan, 0))]
     y, weights = _outcomes(formula, roles, values)

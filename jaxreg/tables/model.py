@@ -16,7 +16,7 @@ from jaxreg.batch.operands import Lazy
 from jaxreg.batch.ragged import Bucket
 from jaxreg.kernels.families import Family
 from jaxreg.kernels.maximum.laws import Law
-from jaxreg.kernels.status import UNUSABLE_DATA, Status
+from jaxreg.kernels.status import Status
 from jaxreg.tables.absent_levels import rebased
 from jaxreg.tables.data import ModelData
 from jaxreg.tables.design import Design
@@ -133,9 +133,7 @@ class Model:
         with checks.unwarned(), _progress(progress, data.segments.rows) as reporting:
             fit = data.segments.map(fit_bucket, data.fixed.width)
         if data.lost_rows.any():
-            lost = data.lost_rows & (fit.status & UNUSABLE_DATA == 0)
-            status = fit.status | lost * np.int32(Status.MISSING_ROWS.value)
-            fit = dataclasses.replace(fit, status=status)
+            fit = dataclasses.replace(fit, status=data.flag_lost_rows(fit.status))
         return cls(data, estimator, fit, effects)
 
     def with_design(self, design: Design) -> "Model":

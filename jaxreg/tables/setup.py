@@ -45,7 +45,7 @@ def _estimator(
     return Estimator(None if linear else found, given, engine, law)
 
 
-def _check_names(**options: Any) -> None:
+def check_names(**options: Any) -> None:
     for option, value in options.items():
         if value is not None and not isinstance(value, str):
             raise TypeError(f"{option} must be a column's name; got {type(value).__name__}")
@@ -89,7 +89,7 @@ def set_up(
             those families are refused.
         marked: the caller's `failed` and `running`.
     """
-    _check_names(weights=weights, offset=offset, cluster=cluster, order=order)
+    check_names(weights=weights, offset=offset, cluster=cluster, order=order)
     table = frame if isinstance(frame, Frame) else Frame(frame)
     keys = [by] if isinstance(by, str) else list(by) if isinstance(by, Sequence) else []
     censoring = Censoring.of(law, *marked, table)

@@ -55,6 +55,7 @@ _SUMMED = "(?:ac)?cumulat(?:ive|ed)|cum|lifetime|running"
 _CAPACITY = "(?:specific|spec|spe|areal|gravimetric)?(?:capacity|capacitance|cap|q)"
 _DISCHARGE = (
     f"(?:specific|spec|areal)?{_OUT}{_CAPACITY}|{_CAPACITY}(?:of)?{_OUT}|(?:spe)?capd|qd|dcap"
+    f"|{_CAPACITY}out|delivered{_CAPACITY}"
     "|ahout|ahdch|ahdis|ahcycdischarge|entladekapazit(?:ä|ae)t|放电比?容量|방전용량"
 )
 
@@ -87,6 +88,7 @@ _ROLES: dict[str, tuple[dict[str, Unit], tuple[str, ...]]] = {
     "shared": (
         CAPACITY_UNITS,
         (
+            f"(?:measured|actual){_CAPACITY}|{_CAPACITY}(?:measured|actual)",
             f"{_CAPACITY}|kapazit(?:ä|ae)t|比?容量|용량",
             f"ahstep|qchargedischarge|{_OUT}|(?=.*ah|.*amp)",
             "ahaccu|ah|qqo|netcapacity",

@@ -144,10 +144,14 @@ def _check_counter(
             'cells with cell=; if they are one cell\'s records, give layout="time_series"'
         )
     twice = np.add.reduceat(added, starts) > 1.5 * np.maximum.reduceat(size, starts)
-    if source.choice.kind == "shared" and twice.mean() > 0.5:
+    # A net counter rises and then falls, and either could be the discharge.
+    move = np.where(new_cycle, 0, np.diff(counter, prepend=counter[0]))
+    both_ways = min(np.mean(move > 0), np.mean(move < 0)) > 0.2
+    if source.choice.kind == "shared" and (twice.mean() > 0.5 or both_ways):
         raise ValueError(
-            f"{name!r} counts up twice in a cycle, and no state column or signed current tells "
-            'charge from discharge; export one, or give layout="time_series" if all is discharge'
+            f"{name!r} counts {'up and down' if both_ways else 'up twice'} in a cycle, and no "
+            "state column or signed current tells charge from discharge; export one, or give "
+            'layout="time_series" if all is discharge'
         )
 
 

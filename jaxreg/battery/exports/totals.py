@@ -23,6 +23,8 @@ def judge(cycle: np.ndarray, values: np.ndarray, named: bool) -> str | None:
     move, gap = np.diff(values), np.maximum(np.diff(cycle), 1)
     if named and (move > 0).any() and np.mean(move < 0) <= 0.1:
         return RUNNING_TOTALS
+    if len(values) == 2 and 1.9 * values[0] < values[1] < 2.1 * values[0]:
+        return DOUBTFUL
     if len(values) < 3:
         return None
     rises = np.flatnonzero(move > 0)
@@ -58,7 +60,7 @@ def differences(cycle: np.ndarray, totals: np.ndarray) -> np.ndarray:
         return shares
     values, cycles = totals[known], np.diff(cycle[known], prepend=cycle[known[0]] - 1)
     move = np.diff(values, prepend=np.inf)
-    share = move / np.maximum(cycles, 1)
+    share = move / np.maximum(cycles.round(), 1)
     rises = share[move > 0]
     fresh = values < (_FRESH * np.median(rises[:_EARLY]) if len(rises) else np.inf)
     restarted = (move < 0) | ((cycles < 0) & fresh)

@@ -72,7 +72,7 @@ def _noise(y: Array, smooth: Array, count: Array) -> Float[Array, ""]:
     """The standard deviation of ordinary rows: about their neighbours, or about the trend."""
     inner = jnp.arange(len(y) - 2) < count - 2
     sizes = abs(y[2:] - 2 * y[1:-1] + y[:-2]) / 6**0.5, abs(y - smooth)[1:-1]
-    means = [jnp.inf, jnp.inf]
+    means = [jnp.array(jnp.inf)] * 2
     for _ in range(4):
         kept = [inner & (size <= 2.5 * mean) for size, mean in zip(sizes, means, strict=True)]
         terms = (

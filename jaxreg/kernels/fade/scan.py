@@ -34,7 +34,7 @@ def scan(
     columns = selected.apply(lambda it: jax.vmap(lambda a: shaped_columns(it, s, a, b)[0])(grid))
     centred = s - (weights * s).sum() / weights.sum()
     ones, line = (
-        _unit(root * column) * selected.present[k] for k, column in enumerate((1, centred))
+        _unit(root * column) * selected.present[k] for k, column in enumerate((s**0, centred))
     )
 
     def rest(vectors: Array) -> Array:

@@ -29,7 +29,7 @@ _PAIRS = ((0, 0), (0, 1), (1, 1))
 class Selected(NamedTuple):
     """One of `SHAPES`, as arrays."""
 
-    index: Int[Array, ""]
+    number: Int[Array, ""]
     present: Bool[Array, " 6"]
     """Which of c₀ to c₃, a and b it has."""
     ranges: Range
@@ -37,11 +37,11 @@ class Selected(NamedTuple):
     @classmethod
     def of(cls, shape: Shape) -> Self:
         ranges = np.array([*shape.ranges, *[Range(-1, 1)] * 2][:2], float)
-        index: Any = np.array(list(SHAPES).index(shape.name), np.int32)
-        return cls(index, np.array(shape.present), Range(*ranges.T.copy()))  # type: ignore[arg-type]
+        number: Any = np.array(list(SHAPES).index(shape.name), np.int32)
+        return cls(number, np.array(shape.present), Range(*ranges.T.copy()))  # type: ignore[arg-type]
 
     def apply(self, function: Callable[[Shape], Any]) -> Any:
-        return lax.switch(self.index, [lambda s=shape: function(s) for shape in SHAPES.values()])
+        return lax.switch(self.number, [lambda s=shape: function(s) for shape in SHAPES.values()])
 
     def columns(self, s: Array, shaped: tuple[Array, Array]) -> Float[Array, "4 n"]:
         ones, line = (self.present[k] * column for k, column in enumerate((jnp.ones_like(s), s)))
@@ -49,7 +49,7 @@ class Selected(NamedTuple):
 
 
 def shaped_columns(shape: Shape, s: Array, a: Array, b: Array) -> tuple[Array, Array]:
-    first, second, *_ = (*shape.columns(s, a, b), *[jnp.zeros_like(s)] * 2)
+    first, second = [*shape.columns(s, a, b), *[jnp.zeros_like(s)] * 2][:2]
     return first, second
 
 
@@ -78,7 +78,7 @@ def _sums(
     def combined(shaped: tuple[Array, ...]) -> Array:
         return add_up(c[2 + j] * column for j, column in enumerate(shaped))
 
-    B = {j: v for j, v in enumerate((1, s, *columns(*at))) if shape.present[j]}
+    B = {j: v for j, v in enumerate([s**0, s, *columns(*at)]) if shape.present[j]}
     r = y - add_up(c[j] * column for j, column in B.items())
     score, slopes = weights * r, [_along(columns, k)(*at) for k in moving]
     D = [combined(slope) for slope in slopes]
@@ -162,9 +162,11 @@ def polish(selected: Selected, record: Record, angles: Float[Array, " 2"]) -> Po
         gram, floor = first[:16].reshape(4, 4), (64 * epsilon(first)) ** 2 * first[20]
         L = stored(normal_factor(gram, ~selected.present[:4]).whitener)
         coef = stored(dot(dot(L, first[16:20]), L))
-        sums = record.summed(
-            lambda *rows: selected.apply(lambda it: _sums(it, *rows, coef, ab)), 25
-        )
+
+        def second_sums(s: Array, y: Array, weights: Array) -> Array:
+            return selected.apply(lambda shape: _sums(shape, s, y, weights, coef, ab))
+
+        sums = record.summed(second_sums, 25)
         # Eliminating c leaves the profile's derivatives. B'r is the rounding error left in c.
         left = dot(L, sums[1:5])
         pulled = jnp.pad(sums[15:19].reshape(2, 2), ((0, 0), (2, 0)))
@@ -194,4 +196,5 @@ def polish(selected: Selected, record: Record, angles: Float[Array, " 2"]) -> Po
         skip=jnp.array(False),
         details=blanks,
     )
-    return Polished(found.x, *found.details, ~found.converged & (found.iterations >= _STEPS))
+    rss, coef, gram = found.details
+    return Polished(found.x, rss, coef, gram, ~found.converged & (found.iterations >= _STEPS))

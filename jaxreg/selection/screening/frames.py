@@ -9,20 +9,19 @@ import numpy as np
 from jaxreg.arrays import checks
 from jaxreg.batch.ragged import Bucket
 from jaxreg.kernels.results.screening import Screening
-from jaxreg.selection.buckets import flag_lost_rows
 from jaxreg.selection.covariates import columns_read, covariate_terms
 from jaxreg.selection.screening import arrays
 from jaxreg.selection.screening.arrays import Engine, Response
 from jaxreg.selection.screening.scope import Scope, scope_of
 from jaxreg.selection.screening.slabs import Slab, slabs
 from jaxreg.selection.screening.table import TableScreening
-from jaxreg.tables.data import ModelData, Roles, _check_stray_words, prepare
+from jaxreg.tables.data import ModelData, Roles, check_stray_words, prepare
 from jaxreg.tables.expressions import Expression
 from jaxreg.tables.factors import Categorical
 from jaxreg.tables.formula import Formula, Term
 from jaxreg.tables.frames import Frame
 from jaxreg.tables.grouping import Grouping
-from jaxreg.tables.setup import _check_names
+from jaxreg.tables.setup import check_names
 from jaxreg.tables.variables import bind
 
 # Groups times terms, each of which has about 100 bytes of results.
@@ -31,7 +30,7 @@ MAX_TESTS = arrays.MAX_COLUMNS
 
 def _is_label(key: Expression, frame: Frame, context: Mapping[str, Any]) -> bool:
     factor, _ = bind(key, frame, context).evaluate(frame, Grouping.of(frame, None, None)[1])
-    _check_stray_words(frame, Formula("", key, ((key,),), (), None), {key: factor})
+    check_stray_words(frame, Formula("", key, ((key,),), (), None), {key: factor})
     return isinstance(factor, Categorical)
 
 
@@ -110,7 +109,7 @@ def _screen(
         for bucket, response in zip(buckets, responses, strict=True):
             where = np.ix_(np.arange(1) if bucket is None else bucket.members, slab.places)
             _store(fields, _tests(slab, bucket, response, engine), where, shape)
-    fields["status"] = flag_lost_rows(fields["status"], data)
+    fields["status"] = data.flag_lost_rows(fields["status"])
     return Screening(**fields), factors
 
 
@@ -124,7 +123,7 @@ def on_frame(
     context: Mapping[str, Any],
     engine: Engine,
 ) -> TableScreening:
-    _check_names(weights=weights)
+    check_names(weights=weights)
     frame, terms = Frame(native), covariate_terms(covariates)
     if not len(frame):
         raise ValueError("the data frame has no rows")

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxreg.selection.screening.scope import Scope
-from jaxreg.tables.data import ModelData, _check_stray_words
+from jaxreg.tables.data import ModelData, check_stray_words
 from jaxreg.tables.expressions import Expression
 from jaxreg.tables.factors import Categorical, Factor, as_factor, categorical
 from jaxreg.tables.formula import Formula
@@ -70,7 +70,7 @@ def _one_by_one(data: ModelData, columns: np.ndarray, labelled: bool) -> list[Fa
     values = {Expression(name, True): convert(part.column(name)) for name in part.names}
     if not labelled:
         terms = tuple((key,) for key in values)
-        _check_stray_words(part, Formula("", data.formula.response, terms, (), None), values)
+        check_stray_words(part, Formula("", data.formula.response, terms, (), None), values)
     rows = data.rows.positions()
     return [factor.take(rows) for factor in values.values()]
 

@@ -19,7 +19,7 @@ from jaxreg.tables.expressions import Expression
 from jaxreg.tables.formula import Term, parse
 from jaxreg.tables.frames import Frame, Text
 from jaxreg.tables.grouping import Grouping
-from jaxreg.tables.setup import _check_names
+from jaxreg.tables.setup import check_names
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -70,7 +70,7 @@ def on_frame(
     by: Any,
     context: Mapping[str, Any],
 ) -> TableKnockoffs:
-    _check_names(weights=weights)
+    check_names(weights=weights)
     frame, kept = Frame(native), covariate_terms(covariates)
     if not len(frame):
         raise ValueError("the data frame has no rows")

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from jaxreg.arrays import checks
-from jaxreg.arrays.glm import find_family
+from jaxreg.arrays.glm import find_family, find_link
 from jaxreg.kernels.families import Family
 from jaxreg.kernels.links import Link
 from jaxreg.kernels.subsets.exhaustive import tree_elements
 from jaxreg.kernels.subsets.terms import FORMULAS, Rule, Settings, Terms
 from jaxreg.selection.dispatch import refuse
 from jaxreg.selection.folds import Scheme
-from jaxreg.selection.models import find_link, is_least_squares
+from jaxreg.selection.models import is_least_squares
 
 CRITERIA = (*FORMULAS, "cv")
 # Twenty terms and an intercept; twelve and one where each subset needs a fit of its own.

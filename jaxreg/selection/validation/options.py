@@ -8,10 +8,11 @@ import jax
 import numpy as np
 
 from jaxreg.arrays import checks
+from jaxreg.arrays.glm import find_link
 from jaxreg.kernels.families import Family
 from jaxreg.kernels.held_out import Fitter
 from jaxreg.kernels.status import FAILED, Status
-from jaxreg.selection.models import find_link, is_least_squares
+from jaxreg.selection.models import is_least_squares
 
 # Folds times columns squared, for least squares, which holds all folds' cross-products.
 MAX_FOLD_PRODUCTS = 100_000_000

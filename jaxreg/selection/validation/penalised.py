@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg.arrays import checks
+from jaxreg.arrays.glm import find_link
 from jaxreg.batch.ragged import Bucket
 from jaxreg.kernels.cross_validation import Loss
 from jaxreg.kernels.effort import Effort
@@ -25,7 +26,7 @@ from jaxreg.selection.buckets import arrays_of
 from jaxreg.selection.dispatch import refuse
 from jaxreg.selection.fold_data import Folded, Splits
 from jaxreg.selection.folds import FoldKeys, Scheme, Splitter
-from jaxreg.selection.models import GAUSSIAN, find_link
+from jaxreg.selection.models import GAUSSIAN
 from jaxreg.selection.penalised import kernel_ridge
 from jaxreg.selection.penalised.frames import for_design
 from jaxreg.selection.penalised.options import Data, Options

@@ -12,7 +12,6 @@ from jaxreg.batch.program import Kernel
 from jaxreg.batch.ragged import Segments
 from jaxreg.kernels.cross_validation import Loss, row_losses
 from jaxreg.kernels.status import FAILED, UNUSABLE_DATA, Status
-from jaxreg.selection.buckets import flag_lost_rows
 from jaxreg.selection.fold_data import Folded
 from jaxreg.selection.folds import mean_and_error
 from jaxreg.selection.validation.predictions import Predictions
@@ -43,7 +42,7 @@ def _status(folded: Folded, fitted: np.ndarray, undefined: np.ndarray) -> np.nda
     unexplained = (status & FAILED == 0) & (data.segments.count(undefined) > 0)
     status |= unexplained * Status.INVALID_INPUT.value
     status = np.where(data.segments.sizes == 0, Status.NO_DATA.value, status)
-    return flag_lost_rows(np.where(status & UNUSABLE_DATA, status & UNUSABLE_DATA, status), data)
+    return data.flag_lost_rows(np.where(status & UNUSABLE_DATA, status & UNUSABLE_DATA, status))
 
 
 @dataclasses.dataclass(frozen=True)
