@@ -13,7 +13,7 @@ from jaxreg.batch.threads import side_by_side
 
 # With fewer values than this, the padding costs less than another compilation would.
 _WORTHWHILE = 1 << 22
-_BLOCK = 1 << 17
+_BLOCK, _CACHED = 1 << 17, 1 << 14
 
 
 def _sizes(y: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
@@ -37,7 +37,10 @@ def _trimmed(operand: Operand, bucket: Bucket, per_row: bool) -> Operand:
         return dataclasses.replace(operand, array=array[bucket.members])
 
     def write(out: np.ndarray, positions: Any) -> None:
-        out[...] = array[bucket.members[positions]]
+        # A few at a time, so that the copy which indexing makes stays in cache.
+        members, step = bucket.members[positions], max(1, _CACHED // math.prod(out.shape[1:]))
+        for start in range(0, len(members), step):
+            out[start : start + step] = array[members[start : start + step]]
 
     return dataclasses.replace(operand, array=Lazy((len(bucket.members), *array.shape[1:]), write))
 

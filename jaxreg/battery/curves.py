@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxreg.batch.threads import side_by_side
 from jaxreg.battery.engine import Engine
 from jaxreg.battery.noise import Noise, noise_of
 from jaxreg.battery.records import Records
@@ -16,6 +17,7 @@ from jaxreg.kernels.fade.shapes import SHAPES, Shape, Span
 _STEP = 1e-30
 # Directions with less than this share of a unit column's information have none.
 _FLAT = 1e-13
+_AT_ONCE = 512
 _FURTHEST, _LOOKS, _HALVINGS = 100, 48, 16
 
 
@@ -145,10 +147,16 @@ class Curves:
     ) -> np.ndarray:
         """`function(name, cells)` for the cells that have each of `names`, by its position."""
         found = np.full((len(which), *shape), np.nan)
-        for k, name in enumerate(names):
-            if len(cells := np.flatnonzero(which == k)):
-                found[cells] = function(name, cells)
+
+        def fill(part: tuple[str, np.ndarray]) -> None:
+            found[part[1]] = function(*part)
+
+        groups = [(name, np.flatnonzero(which == k)) for k, name in enumerate(names)]
+        parts = [(name, cells[k : k + _AT_ONCE]) for name, cells in groups for k in range(0, len(cells), _AT_ONCE)]
+        side_by_side(fill, parts, len(which) > _AT_ONCE)
         return found
 
     def noises(self, names: list[str], which: np.ndarray) -> Noise:
+        for name in names:
+            self[name]  # Fitted here, or each thread would fit it.
         return Noise(*self.each(names, which, lambda *given: np.transpose(self.noise(*given)), 3).T)

@@ -7,9 +7,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from jaxreg.batch.ragged import Segments
+from jaxreg.batch.threads import side_by_side
 from jaxreg.kernels.fade.shapes import Span
 
 BLOCKS = 64
+_MANY_ROWS = 1 << 19
 
 
 class Blocks(NamedTuple):
@@ -101,7 +103,6 @@ class Records:
         offsets = np.where(sizes > BLOCKS, steps * sizes // BLOCKS, np.minimum(steps, sizes))
         edges = self.starts[:, None] + offsets
         rows = np.diff(edges).astype(float)
-        cycle, capacity = (
-            _block_sums(v, edges) / np.maximum(rows, 1) for v in (self.cycle, self.capacity)
-        )
+        columns, many = (self.cycle, self.capacity), len(self.cycle) > _MANY_ROWS
+        cycle, capacity = side_by_side(lambda v: _block_sums(v, edges) / np.maximum(rows, 1), columns, many)
         return Blocks(rows, np.where(rows > 0, cycle, cycle[:, :1]), capacity, edges)

@@ -63,6 +63,8 @@ class Slabs:
             selected = Shared(Selected.of(shape))
             return self.engine.map(polish, selected, record, angles[members], footprint=_TILE_BYTES)
 
-        # The first call compiles for the others.
+        # The smallest goes first, and compiles for the others.
+        groups.sort(key=len)
         parts = [in_slab(groups[0]), *side_by_side(in_slab, groups[1:])]
+        order = np.concatenate(groups)
         return jax.tree.map(lambda *leaves: np.concatenate(leaves)[np.argsort(order)], *parts)
