@@ -139,7 +139,8 @@ def nls(
         code, numbers = staged_curve(curve, start, x)
         arguments = numbers, start, x, y, weights, clusters, tuple(limits) or None, scale
         attempt = Kernel.of(kernel.attempt, curve=code, loss=loss, errors=errors, stop=stop)
-        return Call(arguments, device, chunk_size).escalate(attempt, Effort.MASKED)
+        call, with_jacobian = Call(arguments, device, chunk_size), (p + 2) * y.signature.nbytes
+        return call.escalate(attempt, Effort.MASKED, footprint=with_jacobian)
 
     per_row = response, checks.optional_vector("weights", weights, dtype, n), variables, clusters
     scale = None if f_scale is None else checks.operand("f_scale", f_scale, 0, dtype)

@@ -104,11 +104,16 @@ class Call:
         return self._execute(passes)
 
     def escalate(
-        self, attempt: Kernel, first: Effort, opening: Callable[[Run], None] | None = None
+        self,
+        attempt: Kernel,
+        first: Effort,
+        opening: Callable[[Run], None] | None = None,
+        footprint: int | None = None,
     ) -> Any:
         """`attempt` on every member, then with more effort on those that ask for it.
 
         `opening` replaces the first pass where a quicker way is known for concrete arrays.
+        `footprint` is as in `map`.
         """
         if self.traced and (doubts := open_doubts()) is not None:
             result, needs = self.map(_at_effort(attempt, first))
@@ -119,13 +124,13 @@ class Call:
 
         def passes(run: Run) -> Any:
             if opening is None:
-                run.apply(_at_effort(attempt, first), self.arguments)
+                run.apply(_at_effort(attempt, first), self.arguments, footprint=footprint)
             else:
                 opening(run)
             for effort in (Effort.MASKED, Effort.CAREFUL):
                 members = run.asking(effort)
                 if len(members):
-                    run.apply(_at_effort(attempt, effort), self.arguments, members)
+                    run.apply(_at_effort(attempt, effort), self.arguments, members, footprint)
             return run.results()[0]
 
         return self._execute(passes)

@@ -13,6 +13,8 @@ from jaxreg.kernels.fade.cleaning import Reason, clean
 # A reading under this share of the cell's upper quartile is no discharge at all.
 _ZERO = 0.1
 _SAMPLED = 33
+# The kernel works on about this many arrays as long as a record.
+_ARRAYS = 12
 
 FAULTS = (
     "",
@@ -110,7 +112,9 @@ def _check_ups(records: Records, spikes: np.ndarray) -> np.ndarray:
 def _out_of_line(records: Records, engine: Engine) -> tuple[np.ndarray, np.ndarray]:
     def in_bucket(bucket: Bucket) -> np.ndarray:
         padded = bucket.column(records.cycle), bucket.column(records.capacity)
-        reasons = engine.map(clean, *padded, records.sizes[bucket.members]).ravel()
+        reasons = engine.map(
+            clean, *padded, records.sizes[bucket.members], footprint=_ARRAYS * 8 * bucket.length
+        ).ravel()
         member, offset = np.divmod(flagged := np.flatnonzero(reasons != 0), bucket.length)
         return np.stack([records.starts[bucket.members[member]] + offset, reasons[flagged]])
 

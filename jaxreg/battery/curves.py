@@ -152,7 +152,11 @@ class Curves:
             found[part[1]] = function(*part)
 
         groups = [(name, np.flatnonzero(which == k)) for k, name in enumerate(names)]
-        parts = [(name, cells[k : k + _AT_ONCE]) for name, cells in groups for k in range(0, len(cells), _AT_ONCE)]
+        parts = [
+            (name, cells[k : k + _AT_ONCE])
+            for name, cells in groups
+            for k in range(0, len(cells), _AT_ONCE)
+        ]
         side_by_side(fill, parts, len(which) > _AT_ONCE)
         return found
 

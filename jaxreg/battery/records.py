@@ -104,5 +104,7 @@ class Records:
         edges = self.starts[:, None] + offsets
         rows = np.diff(edges).astype(float)
         columns, many = (self.cycle, self.capacity), len(self.cycle) > _MANY_ROWS
-        cycle, capacity = side_by_side(lambda v: _block_sums(v, edges) / np.maximum(rows, 1), columns, many)
+        cycle, capacity = side_by_side(
+            lambda v: _block_sums(v, edges) / np.maximum(rows, 1), columns, many
+        )
         return Blocks(rows, np.where(rows > 0, cycle, cycle[:, :1]), capacity, edges)

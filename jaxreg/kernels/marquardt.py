@@ -63,7 +63,10 @@ def descend(
     effort: Effort,
     skip: Bool[Array, ""],
 ) -> Minimum:
-    """It ends when the undamped step is under `tol` of the residuals, or lost in rounding."""
+    """It ends when the undamped step is under `tol` of the residuals, or lost in rounding.
+
+    The `details` are the Jacobian there, condensed to p rows.
+    """
     eps, size = epsilon(start), data.squares(data.rows.keep(data.y)).sum()
 
     def evaluate(x: Array, squares: Array) -> _Point:
@@ -116,4 +119,4 @@ def descend(
         jnp.array(False),
     )
     at, *_, count, converged = lax.while_loop(unfinished, iterate, first)
-    return Minimum(at.x, at.value, jnp.maximum(count - 1, 0), converged)
+    return Minimum(at.x, at.value, jnp.maximum(count - 1, 0), converged, at.columns)

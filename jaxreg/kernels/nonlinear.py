@@ -51,7 +51,7 @@ def _search(
 
     squares = data.squares(data.residuals(data.mean(start)))
     wide = robust_sd(squares, jnp.sqrt(squares.max()) + floor, df, floor)
-    first = Minimum(start, jnp.zeros_like(wide), jnp.int32(0), jnp.array(False))
+    first = Minimum(start, jnp.zeros_like(wide), jnp.int32(0), jnp.array(False), jnp.diag(start))
     found, sd, _, _ = lax.while_loop(lambda s: s[-1], again, (first, wide, 0, jnp.array(True)))
     return found, tuning * sd
 
@@ -158,9 +158,19 @@ def attempt(
     residuals = data.residuals(mean)
     squares, score = data.squares(residuals), data.weighted(residuals, cutoff).score
     about = rows.keep(y - rows.first(y))
-    sums = (squares, data.squares(rows.keep(y)), data.squares(about), weigh(rows.weights, about))
-    step = weighted_step(columns, rows.weights, score, sums, effort=effort, absent=fixed)
-    factor, (rss, size, spread, drift) = step.factor, step.totals
+    size, spread, drift = row_sums(
+        data.squares(rows.keep(y)), data.squares(about), weigh(rows.weights, about)
+    )
+    if effort is Effort.CAREFUL or data.loss is not None:
+        step = weighted_step(columns, rows.weights, score, (squares,), effort=effort, absent=fixed)
+        factor, (rss,) = step.factor, step.totals
+    else:
+        # The search's last pass over the rows found all that plain errors need.
+        condensed = jnp.where(fixed[:, None], 0, found.details)
+        factor, rss = (
+            weighted_step(condensed, None, params, effort=effort, absent=fixed).factor,
+            found.value,
+        )
     rank, inflation = factor.rank, total(factor.variances * factor.squares)
     condition = jnp.sqrt(lax.stop_gradient(inflation))
 

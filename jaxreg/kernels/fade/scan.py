@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxreg.kernels.factor import safe_divide
-from jaxreg.kernels.fade.separable import Selected, shaped_columns
+from jaxreg.kernels.fade.separable import Selected
 from jaxreg.kernels.products import dot, row_sums, stored
 
 # Columns that are this nearly parallel cannot be told apart by their correlation.
@@ -31,7 +31,7 @@ def scan(
     returned too.
     """
     root = jnp.sqrt(weights)
-    columns = selected.apply(lambda it: jax.vmap(lambda a: shaped_columns(it, s, a, b)[0])(grid))
+    columns = selected.apply(lambda it: jax.vmap(lambda a: [*it.columns(s, a, b), 0 * s][0])(grid))
     centred = s - (weights * s).sum() / weights.sum()
     ones, line = (
         _unit(root * column) * selected.present[k] for k, column in enumerate((s**0, centred))

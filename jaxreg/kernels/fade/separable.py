@@ -4,7 +4,7 @@ The curve is chosen by a number that a whole batch shares, and rows are read fro
 a window at a time. So all curves, and records of all lengths, share one compilation.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -17,7 +17,7 @@ from jaxreg.kernels.factor import epsilon
 from jaxreg.kernels.fade.shapes import SHAPES, Range, Shape
 from jaxreg.kernels.least_squares import normal_factor
 from jaxreg.kernels.newton import minimise
-from jaxreg.kernels.products import add_up, cross_products, dot, row_sums, stored, total
+from jaxreg.kernels.products import add_up, dot, row_sums, stored, total
 
 # The search ends when the sum of squares can fall by less than this share of itself.
 _TOLERANCE = 1e-9
@@ -43,14 +43,28 @@ class Selected(NamedTuple):
     def apply(self, function: Callable[[Shape], Any]) -> Any:
         return lax.switch(self.number, [lambda s=shape: function(s) for shape in SHAPES.values()])
 
-    def columns(self, s: Array, shaped: tuple[Array, Array]) -> Float[Array, "4 n"]:
-        ones, line = (self.present[k] * column for k, column in enumerate((jnp.ones_like(s), s)))
-        return jnp.stack([ones, line, *shaped])
+
+def _columns(shape: Shape, s: Array, a: Array, b: Array) -> dict[int, Array]:
+    """Those that it has, by their positions in c."""
+    every = [s**0, s, *shape.columns(s, a, b)]
+    return {j: column for j, column in enumerate(every) if shape.present[j]}
 
 
-def shaped_columns(shape: Shape, s: Array, a: Array, b: Array) -> tuple[Array, Array]:
-    first, second = [*shape.columns(s, a, b), *[jnp.zeros_like(s)] * 2][:2]
-    return first, second
+def _placed(terms: dict[int, Array], slots: Iterable[int]) -> Array:
+    """The sums of `terms` in those slots, with 0 in any other."""
+    sums = dict(zip(terms, row_sums(*terms.values()), strict=True))
+    return jnp.stack([sums.get(slot, jnp.zeros(())) for slot in slots])
+
+
+def _normal_sums(
+    shape: Shape, s: Array, y: Array, weights: Array, ab: Array
+) -> Float[Array, " 21"]:
+    """B'B, B'y and y'y, all weighted."""
+    B = _columns(shape, s, *ab)
+    terms = {4 * j + k: weights * B[j] * B[k] for j in B for k in B if k <= j}
+    terms |= {16 + j: weights * y * column for j, column in B.items()} | {20: weights * y * y}
+    lower = (4 * max(j, k) + min(j, k) for j in range(4) for k in range(4))
+    return _placed(terms, [*lower, *range(16, 21)])
 
 
 def _along(function: Callable[..., Any], k: int) -> Callable[..., Any]:
@@ -78,7 +92,7 @@ def _sums(
     def combined(shaped: tuple[Array, ...]) -> Array:
         return add_up(c[2 + j] * column for j, column in enumerate(shaped))
 
-    B = {j: v for j, v in enumerate([s**0, s, *columns(*at)]) if shape.present[j]}
+    B = _columns(shape, s, *at)
     r = y - add_up(c[j] * column for j, column in B.items())
     score, slopes = weights * r, [_along(columns, k)(*at) for k in moving]
     D = [combined(slope) for slope in slopes]
@@ -92,8 +106,7 @@ def _sums(
         **{19 + m: weights * D[j] * D[k] for m, j, k in pairs},
         **{22 + m: score * combined(_along(_along(columns, j), k)(*at)) for m, j, k in pairs},
     }
-    sums, zero = dict(zip(terms, row_sums(*terms.values()), strict=True)), jnp.zeros((), y.dtype)
-    return jnp.stack([sums.get(slot, zero) for slot in range(25)])
+    return _placed(terms, range(25))
 
 
 class Record(NamedTuple):
@@ -154,9 +167,7 @@ def polish(selected: Selected, record: Record, angles: Float[Array, " 2"]) -> Po
         ab = place(angles)
 
         def normal_equations(s: Array, y: Array, weights: Array) -> Array:
-            B = selected.columns(s, selected.apply(lambda shape: shaped_columns(shape, s, *ab)))
-            gram, projected, (size,) = cross_products(B, weights, weights * y, (weights * y**2,))
-            return jnp.concatenate([gram.ravel(), projected, size[None]])
+            return selected.apply(lambda shape: _normal_sums(shape, s, y, weights, ab))
 
         first = record.summed(normal_equations, 21)
         gram, floor = first[:16].reshape(4, 4), (64 * epsilon(first)) ** 2 * first[20]
