@@ -65,4 +65,4 @@ def draw_chart(results: list[Measurement], caption: str, path: Path) -> None:
     axes.set_xlabel(f"jaxreg's speed over that of the fastest peer\n{caption}")
     axes.spines[["top", "right"]].set_visible(False)
     figure.legend(loc="outside upper right", frameon=False)
-    figure.savefig(path, dpi=110)
+    figure.savefig(path, dpi=110, bbox_inches="tight")
