@@ -138,7 +138,8 @@ from jaxreg.batch.runner import Run
 from tests import studies
 used, start = set(), Run._start_chunk
 Run._start_chunk = lambda self, device, *rest: used.add(device) or start(self, device, *rest)
-studies.run(replicates=300_000, chunk_size=300_000).summary().to_json(sys.argv[1], double_precision=15)
+study = studies.run(replicates=300_000, chunk_size=300_000)
+study.summary().to_json(sys.argv[1], double_precision=15)
 assert len(used) == jax.local_device_count() == 3, used
 used.clear()
 X, y = np.vander(np.arange(9.0), 2), np.random.default_rng(0).normal(size=(3000, 9))
