@@ -13,7 +13,7 @@ from jaxreg.battery.histories import Histories
 from jaxreg.battery.knee import Knees, find_knees
 from jaxreg.battery.landmarks import Examples
 from jaxreg.battery.learning import Lesson
-from jaxreg.battery.life import Lives, estimate_lives, examples_of
+from jaxreg.battery.life import Lives, examples_of, own_lives, with_lesson
 from jaxreg.battery.records import Records
 from jaxreg.battery.trend import fade_rates
 from jaxreg.kernels.fade.cleaning import Reason
@@ -86,7 +86,8 @@ class Analysis:
             return None
         return Lesson.of(examples.take(~np.isin(examples.cell, without)), self.level)
 
-    def lives_by(self, lesson: Lesson | None) -> Lives:
+    @functools.cached_property
+    def _own_lives(self) -> Lives:
         rate, margin = self.fade
         records, histories = self.records, self.histories
 
@@ -97,7 +98,11 @@ class Analysis:
         # A bend widens the rate's interval, so a loss far above the scatter counts too.
         lost = histories.initial - histories.recent.at(records.span.last)
         fading = (rate > margin) | (lost > 5 * self.choice.each(scatter))
-        lives = estimate_lives(histories, self.choice, lesson, fading)
+        return own_lives(histories, self.choice, fading)
+
+    def lives_by(self, lesson: Lesson | None) -> Lives:
+        records, histories = self.records, self.histories
+        lives = with_lesson(self._own_lives, histories, lesson)
         doubtful = self.ends_badly & histories.running
         low, high = (
             np.where(doubtful, records.span.last, lives.low),

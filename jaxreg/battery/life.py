@@ -51,11 +51,9 @@ def _safe_life(histories: Histories, choice: Choice, cells: np.ndarray) -> np.nd
     return age + np.minimum(_KNEE_ALLOWANCE * (earliest - age), _MOST_OF_AGE * age)
 
 
-def estimate_lives(
-    histories: Histories, choice: Choice, lesson: Lesson | None, fading: np.ndarray
-) -> Lives:
-    """`fading` says which cells' fade is clearly above 0."""
-    recorded, records = histories.recorded, histories.records
+def own_lives(histories: Histories, choice: Choice, fading: np.ndarray) -> Lives:
+    """From each cell's record or curve alone. `fading` says whose fade is clearly above 0."""
+    recorded = histories.recorded
     life, low, high = (values.copy() for values in recorded[:3])
     kind, basis = np.where(np.isnan(life), 0, 2 - recorded.crossed), np.isfinite(life).astype(int)
     cells = np.flatnonzero(histories.running)
@@ -67,7 +65,14 @@ def estimate_lives(
     )
     low[cells], high[cells], basis[cells] = _safe_life(histories, choice, cells), np.inf, 3
     life[cells] = np.where(np.isfinite(crossing), np.maximum(crossing, low[cells]), np.nan)
-    if lesson is not None:
+    return Lives(life, low, high, kind, basis)
+
+
+def with_lesson(own: Lives, histories: Histories, lesson: Lesson | None) -> Lives:
+    """The final estimates, which use the fleet for the running cells that are like it."""
+    life, low, high, kind, basis = (values.copy() for values in own)
+    records, cells = histories.records, np.flatnonzero(histories.running)
+    if lesson is not None and len(cells):
         known = cells[records.sizes[cells] >= LEAST_ROWS]
         learnt = lesson.apply(states(histories, known, records.span.last[known]))
         life[known] = np.where(learnt.alike, learnt.life, life[known])

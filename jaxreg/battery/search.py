@@ -115,7 +115,8 @@ class Search:
 
     def _contenders(self, starts: Starts) -> Starts:
         """Distinct valleys that block means cannot rank below the deepest, deepest first."""
-        cells, angles, rss = (values[np.lexsort((starts.rss, starts.cells))] for values in starts)
+        order = np.lexsort((starts.rss, starts.cells))
+        cells, angles, rss = (values[order] for values in starts)
         first = np.searchsorted(cells, cells)
         repeats = np.append(
             False, (cells[1:] == cells[:-1]) & np.isclose(rss[1:], rss[:-1], 1e-7, 0)
@@ -131,7 +132,5 @@ class Search:
         """For each of `cells`, which rise and have rows enough."""
         starts = self._contenders(self._starts(shape, cells))
         found = self._rows.polish(shape, starts.cells, starts.angles)
-        order = np.lexsort((found.rss, starts.cells))
-        return jax.tree.map(
-            lambda values: values[order[np.searchsorted(starts.cells, cells)]], found
-        )
+        deepest = np.lexsort((found.rss, starts.cells))[np.searchsorted(starts.cells, cells)]
+        return jax.tree.map(lambda values: values[deepest], found)

@@ -66,5 +66,5 @@ class Slabs:
         # The smallest goes first, and compiles for the others.
         groups.sort(key=len)
         parts = [in_slab(groups[0]), *side_by_side(in_slab, groups[1:])]
-        order = np.concatenate(groups)
-        return jax.tree.map(lambda *leaves: np.concatenate(leaves)[np.argsort(order)], *parts)
+        position = np.argsort(np.concatenate(groups))
+        return jax.tree.map(lambda *leaves: np.concatenate(leaves)[position], *parts)

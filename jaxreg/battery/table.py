@@ -15,7 +15,7 @@ from jaxreg.kernels.fade.cleaning import Reason
 from jaxreg.tables.frames import Frame, Text
 from jaxreg.tables.grouping import Arrangement, Grouping, describe_rows
 from jaxreg.tables.levels import Levels, listed
-from jaxreg.tables.names import find_column
+from jaxreg.tables.names import check_names, find_column
 
 _ROLES = {"cell": ("cell",), "cycle": ("cycle",), "capacity": ("discharge", "shared")}
 REASONS = ("", *(reason.name.lower().replace("_", "-") for reason in list(Reason)[1:]))
@@ -23,9 +23,8 @@ REASONS = ("", *(reason.name.lower().replace("_", "-") for reason in list(Reason
 
 def _column(frame: Frame, option: str, given: Any) -> str | None:
     """The column that the caller named, or the one whose name cyclers use for that role."""
+    check_names(**{option: given})
     if given is not None:
-        if not isinstance(given, str):
-            raise TypeError(f"{option} must be a column's name; got {type(given).__name__}")
         return find_column(given, frame.names)
     if option in frame.names:
         return option

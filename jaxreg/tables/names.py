@@ -26,6 +26,12 @@ def nearest(name: str, available: Collection[str]) -> str | None:
     return spellings[close[0]] if close else None
 
 
+def check_names(**options: object) -> None:
+    for option, value in options.items():
+        if value is not None and not isinstance(value, str):
+            raise TypeError(f"{option} must be a column's name; got {type(value).__name__}")
+
+
 def find_column(name: str, available: Collection[str], kind: str = "column") -> str:
     """The available name that `name` means, or an error that offers the nearest.
 

@@ -15,7 +15,7 @@ from jaxreg.tables.formula import Formula, columns_needed, parse
 from jaxreg.tables.frames import Frame
 from jaxreg.tables.laws import Censoring, check_response
 from jaxreg.tables.model import Estimator
-from jaxreg.tables.names import find_column
+from jaxreg.tables.names import check_names, find_column
 
 _TAKEN = {
     "least squares": {"cov_type", "lags", "cluster"},
@@ -43,12 +43,6 @@ def _estimator(
     if formula.random and not formula.random.correlated and formula.random.terms != ((),):
         given["correlated"] = False
     return Estimator(None if linear else found, given, engine, law)
-
-
-def check_names(**options: Any) -> None:
-    for option, value in options.items():
-        if value is not None and not isinstance(value, str):
-            raise TypeError(f"{option} must be a column's name; got {type(value).__name__}")
 
 
 def set_up(

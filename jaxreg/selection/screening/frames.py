@@ -21,7 +21,7 @@ from jaxreg.tables.factors import Categorical
 from jaxreg.tables.formula import Formula, Term
 from jaxreg.tables.frames import Frame
 from jaxreg.tables.grouping import Grouping
-from jaxreg.tables.setup import check_names
+from jaxreg.tables.names import check_names
 from jaxreg.tables.variables import bind
 
 # Groups times terms, each of which has about 100 bytes of results.

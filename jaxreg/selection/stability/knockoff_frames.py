@@ -19,7 +19,7 @@ from jaxreg.tables.expressions import Expression
 from jaxreg.tables.formula import Term, parse
 from jaxreg.tables.frames import Frame, Text
 from jaxreg.tables.grouping import Grouping
-from jaxreg.tables.setup import check_names
+from jaxreg.tables.names import check_names
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
